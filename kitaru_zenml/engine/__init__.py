@@ -1,0 +1,1 @@
+"""Durable execution itself: the journal, values, call identity and replay. It knows nothing of ZenML."""

@@ -1,0 +1,1 @@
+"""One execution's append-only record, and who may write to it."""

@@ -1,0 +1,1 @@
+"""How results, arguments and exceptions are stored."""

@@ -1,0 +1,1 @@
+"""What can be done to an execution, written once for every surface."""

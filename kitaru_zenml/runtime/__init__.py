@@ -1,0 +1,1 @@
+"""Starts executions, and runs the worker that joins the engine to ZenML."""
