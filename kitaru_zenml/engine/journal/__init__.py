@@ -1,1 +1,19 @@
-"""One execution's append-only record, and who may write to it."""
+"""One execution's append-only record, and the right to write it. See docs/journal.md."""
+
+from kitaru_zenml.engine.journal.base import Journal
+from kitaru_zenml.engine.journal.files import Files, LocalFiles, MemoryFiles
+from kitaru_zenml.engine.journal.local import LocalJournal
+from kitaru_zenml.engine.journal.objects import ObjectJournal
+from kitaru_zenml.engine.journal.records import Record
+from kitaru_zenml.engine.journal.writer import Writer
+
+__all__ = [
+    "Files",
+    "Journal",
+    "LocalFiles",
+    "LocalJournal",
+    "MemoryFiles",
+    "ObjectJournal",
+    "Record",
+    "Writer",
+]
