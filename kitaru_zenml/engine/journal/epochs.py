@@ -64,7 +64,7 @@ class Lease:
     def __init__(self, epochs: Epochs, claim: Callable[[int], bool], seconds: float) -> None:
         """Take the next epoch, or raise `KitaruOwnershipError`."""
         self.seconds = seconds
-        # The count of acknowledged records goes into the lease, so that readers miss a lost last segment.
+        # The count of acknowledged records goes into the lease, so that a lost last segment shows.
         self.committed = 0
         self._epochs = epochs
         self._lock = threading.Lock()
@@ -91,15 +91,13 @@ class Lease:
 
     def renew(self, *, older_than: float) -> None:
         with self._lock:
-            # A loop, since the worker can be frozen during the renewal too.
-            while not self._lost and not self._is_younger(older_than):
+            if not self._lost and not self._is_younger(older_than):
                 now = self._epochs.clock()
                 self._write(now + self.seconds)
                 if self._is_superseded():
                     self._give_up()
                 else:
                     self._renewed = now
-                    older_than = self.seconds * _TRUSTED
             if self._lost:
                 raise self._taken()
 
