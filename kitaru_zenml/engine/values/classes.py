@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 import sys
 import threading
 import types
@@ -76,6 +78,8 @@ class Classes:
         arguments = tuple(map(self._build, rest))
         if head == "Union":
             return forms.Union[arguments]
+        if head == "|":
+            return functools.reduce(operator.or_, arguments)
         origin = self._build(head)
         return origin[arguments] if is_model(origin) else types.GenericAlias(origin, arguments)
 
@@ -100,7 +104,8 @@ def _describe(hint: Any) -> Any:
     if origin is typing.Literal and all(type(item) in (str, int, bool, type(None)) for item in arguments):
         return ["Literal", *arguments]
     if origin in (typing.Union, types.UnionType):
-        return ["Union", *map(_describe, arguments)]
+        # pydantic makes one class for `Page[A | B]` and another for `Page[Union[A, B]]`.
+        return ["Union" if origin is typing.Union else "|", *map(_describe, arguments)]
     if isinstance(origin, type):
         name = Modules.name_of(origin)
         return [name, *map(_describe, arguments)] if arguments else name

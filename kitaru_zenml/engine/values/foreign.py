@@ -16,7 +16,8 @@ class Unstorable(KitaruSerializationError):
         self.place = place
 
     def __str__(self) -> str:
-        return f"{self.reason} (at {self.place})" if self.place else self.reason
+        place = self.place if len(self.place) <= 200 else f"{self.place[:200]}..."
+        return f"{self.reason} (at {place})" if place else self.reason
 
 
 class Foreign(Protocol):
