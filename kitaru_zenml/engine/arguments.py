@@ -1,0 +1,77 @@
+"""A call's arguments: their fingerprint, the copies that its body gets, and where they came from."""
+
+from __future__ import annotations
+
+import hashlib
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import orjson
+
+from kitaru_zenml.engine.values import Codec
+
+# Larger arguments are kept as their beginning alone, or a growing history would be stored once a call.
+_MAX_KEPT = 2048
+_PREVIEW = 256
+
+
+class Lineage:
+    """Remembers which call returned which object, without keeping the object alive."""
+
+    def __init__(self) -> None:
+        self._sources: dict[int, tuple[str, int]] = {}
+
+    def note(self, value: object, data: bytes, key: str) -> None:
+        # Python shares one object for None, small numbers and the like, so their identity says nothing.
+        if not (value is None or (isinstance(value, int) and -5 <= value <= 256) or len(data) <= 3):
+            self._sources[id(value)] = key, zlib.crc32(data)
+
+    def source(self, value: object, data: bytes) -> str | None:
+        found = self._sources.get(id(value))
+        return found[0] if found and found[1] == zlib.crc32(data) else None
+
+
+class Arguments:
+    """The named arguments of one call."""
+
+    __slots__ = ("_codec", "_shared", "_stored", "_unused", "fingerprint", "inputs", "opaque", "summary")
+
+    def __init__(self, named: Mapping[str, Any], codec: Codec, lineage: Lineage) -> None:
+        self._codec = codec
+        self._unused: dict[str, Any] | None = {}
+        self._stored: dict[str, bytes] = {}
+        self._shared: dict[str, Any] = {}
+        self.inputs: dict[str, str] = {}
+        self.opaque: dict[str, str] = {}
+        kept = []
+        digests = []
+        for name, value in named.items():
+            argument = codec.argument(value)
+            self._unused[name] = argument.value
+            if argument.value is value:
+                self._shared[name] = value
+            else:
+                self._stored[name] = argument.data
+            if argument.opaque:
+                self.opaque[name] = argument.opaque
+            if source := lineage.source(value, argument.data):
+                self.inputs[name] = source
+            quoted = orjson.dumps(name)
+            digests.append(quoted + hashlib.sha256(argument.canonical).digest())
+            kept.append(quoted + b":" + _shorten(argument.data))
+        self.fingerprint = hashlib.sha256(b"".join(sorted(digests))).hexdigest()[:32]
+        self.summary = b"{" + b",".join(kept) + b"}"
+
+    def copies(self) -> dict[str, Any]:
+        """Fresh ones for each attempt. A change to the flow's own objects would be missing on replay."""
+        copies, self._unused = self._unused, None
+        if copies is None:
+            return self._shared | {name: self._codec.decode(data) for name, data in self._stored.items()}
+        return copies
+
+
+def _shorten(data: bytes) -> bytes:
+    if len(data) <= _MAX_KEPT:
+        return data
+    return orjson.dumps(f"{data[:_PREVIEW].decode(errors='ignore')}… ({len(data):,} bytes)")

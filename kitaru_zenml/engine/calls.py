@@ -1,0 +1,218 @@
+"""The life of a call: reuse what is recorded, or run the body until it succeeds or may not try again."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from kitaru_zenml.engine import failures, futures, scopes, tasks
+from kitaru_zenml.engine.history import STEP_KINDS, Entry
+from kitaru_zenml.engine.journal import Record
+from kitaru_zenml.engine.scopes import Scope
+from kitaru_zenml.engine.values import Unstorable
+from kitaru_zenml.errors import KitaruSerializationError
+
+_MAX_BACKOFF = 60.0
+_POLL = 0.1
+# How much longer than the first time a replayed call waits to be abandoned again.
+_ABANDON_GRACE = 1.0
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    retries: int = 0
+    retry_delay: float = 0.5
+    cache_key: str | None = None
+    # Turns the JSON of a replay's override into the type that the call returns.
+    coerce: Callable[[Any], Any] = lambda value: value
+
+
+class Call:
+    """A claimed call. `run` and `run_async` differ only in how they wait."""
+
+    def __init__(self, scope: Scope, entry: Entry, policy: Policy = Policy()) -> None:
+        self.scope = scope
+        self.entry = entry
+        self.execution = scope.execution
+        self._policy = policy
+        self._exempt = entry.outcome is None and self.execution.is_cleanup(scope)
+        self._started = self.execution.clock()
+        # What this worker's own attempt gave, which saves reading it back.
+        self._value: tuple[bytes, Any] | None = None
+        self._error: Exception | None = None
+
+    def run(self, body: Callable[[], Any]) -> Any:
+        self.settle(body)
+        return self.result()
+
+    def settle(self, body: Callable[[], Any]) -> None:
+        for pause in self._attempts():
+            if pause:
+                time.sleep(pause)
+                continue
+            with self._attempt() as inner:
+                try:
+                    value = body()
+                finally:
+                    futures.wait_for(inner)
+                self._finish(inner, value)
+
+    async def run_async(self, body: Callable[[], Awaitable[Any]]) -> Any:
+        recorded = self.entry.outcome or self.execution.history.inherited.get(self.entry.key)
+        if recorded and recorded.kind == "abandoned":
+            # The flow gave up on this call, at a timeout say. Let it give up again and take the same path.
+            await asyncio.sleep(recorded.fields["end"] - recorded.fields["start"] + _ABANDON_GRACE)
+        elif recorded:
+            await tasks.in_recorded_order(recorded.seq)
+        if not self.is_settled:
+            await tasks.shielded(self.execution, self._settle_async(body))
+        tasks.watch_if_failed(self)
+        return self.result()
+
+    async def _settle_async(self, body: Callable[[], Awaitable[Any]]) -> None:
+        for pause in self._attempts():
+            if pause:
+                await asyncio.sleep(pause)
+                continue
+            with self._attempt() as inner:
+                try:
+                    value = await body()
+                finally:
+                    await futures.wait_for_async(inner)
+                self._finish(inner, value)
+
+    @property
+    def is_settled(self) -> bool:
+        return self.entry.outcome is not None and self.entry.outcome.kind != "abandoned"
+
+    @property
+    def has_failed(self) -> bool:
+        return self.entry.outcome is not None and self.entry.outcome.kind == "failed"
+
+    def result(self) -> Any:
+        """Return the recorded value, or raise the recorded exception."""
+        entry, execution = self.entry, self.execution
+        assert entry.outcome
+        if self.has_failed:
+            error = self._error or execution.decode(entry, execution.read(entry.outcome))
+            failures.blame(error, entry.key, self.scope.parent)
+            raise error
+        if self._value:
+            (data, value), self._value = self._value, None
+        else:
+            data = execution.read(entry.outcome)
+            value = execution.decode(entry, data)
+        if entry.kind in STEP_KINDS:
+            execution.lineage.note(value, data, entry.key)
+            self.scope.saw(entry)
+        return value
+
+    def _attempts(self) -> Iterator[float]:
+        """Yield 0 for each attempt to make, and between attempts the seconds to sleep."""
+        entry, execution = self.entry, self.execution
+        while not self.is_settled:
+            execution.admit(self.scope, claimed=True, exempt=self._exempt)
+            if not entry.attempts and self.reuse():
+                return
+            yield 0
+            if not self.is_settled:
+                delay = self._policy.retry_delay
+                backoff = min(delay * 2 ** min(entry.failures - 1, 32), max(delay, _MAX_BACKOFF))
+                yield from self.pauses(time.monotonic() + backoff, time.monotonic)
+
+    def pauses(self, until: float, clock: Callable[[], float]) -> Iterator[float]:
+        """A wait, in slices, so that a cancel or a signal ends it early."""
+        while (left := until - clock()) > 0:
+            self.execution.admit(self.scope, claimed=True, exempt=self._exempt)
+            yield min(left, _POLL)
+
+    def reuse(self) -> bool:
+        """Settle the call without running it, from an override, a replay's original, or the cache."""
+        entry, execution, history = self.entry, self.execution, self.execution.history
+        if override := history.overrides.get(entry.name):
+            value = self._policy.coerce(execution.decode(entry, execution.read(override)))
+            self.succeed(value, reused="override")
+        elif (inherited := history.inherited.get(entry.key)) and not (
+            # Once anything has run anew, a gate may be guarding data that its approver did not see.
+            entry.kind == "gate" and history.has_own_outcomes
+        ):
+            fields = inherited.fields["fields"] | {"reused": "replay"}
+            self._commit(inherited.fields["outcome"], execution.read(inherited), **fields)
+        elif self._policy.cache_key and (data := execution.cache.get(self._policy.cache_key)):
+            self._commit("done", data, reused="cache")
+        return self.is_settled
+
+    @contextmanager
+    def _attempt(self) -> Iterator[Scope]:
+        entry, execution = self.entry, self.execution
+        inner = Scope(execution, entry.key, entry, tree=tasks.current_tree(), exempt=self._exempt)
+        self._started = execution.clock()
+        for observer in execution.observers:
+            observer.started(entry)
+        token = scopes.active.set(inner)
+        try:
+            yield inner
+        except Exception as error:
+            self._pass_signal_on()
+            self.fail(error, final=entry.failures >= self._policy.retries)
+        except KeyboardInterrupt as interrupt:
+            execution.stop(interrupt)
+        except asyncio.CancelledError:
+            if execution.signal is None:
+                self._commit("abandoned", b"", final=self.scope.call is None)
+            raise
+        finally:
+            scopes.active.reset(token)
+
+    def _pass_signal_on(self) -> None:
+        """Raise again a signal that the body swallowed, or wrapped in an exception of its own."""
+        execution = self.execution
+        if self.entry.key in execution.cut_short:
+            execution.cut_short.add(self.scope.parent)
+            execution.admit(self.scope, claimed=True, exempt=True)
+            execution.cancel()
+
+    def _finish(self, inner: Scope, value: Any) -> None:
+        self._pass_signal_on()
+        futures.raise_unread(inner)
+        self.succeed(value)
+        if self._policy.cache_key and self._value:
+            self.execution.cache.put(self._policy.cache_key, self._value[0])
+
+    def succeed(self, value: Any, **fields: Any) -> None:
+        try:
+            self._value = self.execution.codec.freeze(value)
+        except Unstorable as refusal:
+            # Final, since another attempt would repeat the body's effects only to be refused again.
+            self.fail(cannot_store(f"The result of {self.entry.name}", "result", refusal))
+        else:
+            self._commit("done", self._value[0], **fields)
+
+    def fail(self, error: Exception, *, final: bool = True) -> None:
+        calls = self.execution.history.calls
+        causes = [key for key in failures.blamed(error, self.entry.key) if key in calls]
+        self._error = error
+        data = self.execution.codec.encode_error(error) if final else b""
+        self._commit("failed", data, final=final, causes=causes, error=failures.describe(error))
+
+    def _commit(self, kind: str, payload: bytes, **fields: Any) -> Record:
+        entry, execution = self.entry, self.execution
+        fields.update(key=entry.key, start=self._started, end=execution.clock())
+        record = execution.record(kind, fields, payload)
+        for observer in execution.observers:
+            observer.ended(entry, record)
+        return record
+
+
+def idempotency_key(scope: Scope) -> str:
+    """The same for every attempt of a call, and for no other call of any execution."""
+    return hashlib.sha256(f"{scope.execution.id}/{scope.parent}".encode()).hexdigest()[:32]
+
+
+def cannot_store(what: str, root: str, refusal: Unstorable) -> KitaruSerializationError:
+    return KitaruSerializationError(f"{what} cannot be stored, at {root}{refusal.place}: {refusal.reason}")

@@ -1,0 +1,174 @@
+"""One worker's hold on an execution: it admits calls, names them and writes their records."""
+
+from __future__ import annotations
+
+import asyncio
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, NoReturn
+
+from kitaru_zenml.engine import divergence
+from kitaru_zenml.engine.arguments import Arguments, Lineage
+from kitaru_zenml.engine.cleanup import cleaning_up
+from kitaru_zenml.engine.history import Entry, History, Kind
+from kitaru_zenml.engine.host import Cache, Observer, Replies
+from kitaru_zenml.engine.journal import Record, Writer
+from kitaru_zenml.engine.scopes import Scope
+from kitaru_zenml.engine.signals import Cancelled, Halted, Suspended
+from kitaru_zenml.engine.values import Codec
+from kitaru_zenml.errors import KitaruDivergenceError, KitaruError, KitaruSerializationError
+
+_EMPTY: tuple[object, ...] = (None, (), {})
+
+
+class Execution:
+    def __init__(
+        self,
+        exec_id: str,
+        writer: Writer,
+        history: History,
+        codec: Codec,
+        *,
+        replies: Replies,
+        cache: Cache,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self.id = exec_id
+        self.history = history
+        self.codec = codec
+        self.replies = replies
+        self.cache = cache
+        self.clock = clock
+        self.observers: list[Observer] = []
+        self.lineage = Lineage()
+        self.expected = divergence.Expected(history)
+        # Once set, every further call raises it, so that neither `finally` nor `except` gets past it.
+        self.signal: BaseException | None = None
+        self.cancelled = False
+        # The calls in whose bodies a signal was raised. What they return, having caught it, does not count.
+        self.cut_short: set[str | None] = set()
+        # The other branches that reached a gate while the flow was pausing.
+        self.also_waiting: set[str] = set()
+        # Turns what stands for a value in a flow, such as a ZenML artifact, into the value.
+        self.resolve: Callable[[Any], Any] | None = None
+        self._writer = writer
+        self._lock = threading.RLock()
+        self._names = {entry.name for entry in history.calls.values()}
+        self._repeats: dict[str, int] = {}
+
+    def arguments(self, named: Mapping[str, Any]) -> Arguments:
+        return Arguments(named, self.codec, self.lineage)
+
+    def claim(self, scope: Scope, kind: Kind, label: str, arguments: Arguments, **details: Any) -> Entry:
+        """Find a call in the journal, or enter it there. The entry is durable with the next commit."""
+        self._obey_signal(scope)
+        with self._lock:
+            key = scope.next_key(kind, label, arguments.fingerprint)
+            if entry := self.history.calls.get(key):
+                self.expected.made(scope.path, key)
+                return entry
+            self.admit(scope)
+            if expected := self.expected.instead_of(scope.path, label, arguments.fingerprint):
+                self.diverge(expected, divergence.show_call(label, arguments.summary))
+            fields = {
+                "key": key,
+                "kind": kind,
+                "name": self._name(key, label),
+                "label": label,
+                "scope": scope.path,
+                "fingerprint": arguments.fingerprint,
+            }
+            details.update(parent=scope.parent, after=scope.after, inputs=arguments.inputs)
+            details["unwinding"] = None if sys.exception() is None else True
+            fields.update((name, value) for name, value in details.items() if value not in _EMPTY)
+            self.record("call", fields, arguments.summary, sync=False)
+            return self.history.calls[key]
+
+    def admit(self, scope: Scope, *, claimed: bool = False, exempt: bool = False) -> None:
+        """Raise unless new work may start in this scope. A pause lets claimed work finish."""
+        if not (claimed and isinstance(self.signal, Suspended)):
+            self._obey_signal(scope)
+        try:
+            self._writer.check()
+        except KitaruError as error:
+            self.stop(Halted(error))
+        if exempt or scope.exempt:
+            return
+        if self._writer.cancel_requested() and not cleaning_up():
+            self.cut_short.add(scope.parent)
+            self.cancel()
+        if not claimed and scope.tree and scope.tree.has_ended_for(scope) and not cleaning_up():
+            raise asyncio.CancelledError
+
+    def is_cleanup(self, scope: Scope) -> bool:
+        """Whether work that starts here must go on although the execution is being cancelled."""
+        return scope.exempt or (self.cancel_requested() and cleaning_up())
+
+    def cancel_requested(self) -> bool:
+        return self._writer.cancel_requested()
+
+    def record(self, kind: str, fields: dict[str, Any], payload: bytes = b"", *, sync: bool = True) -> Record:
+        try:
+            # The sync is outside the lock, so that concurrent calls share it.
+            with self._lock:
+                record = self._writer.append(kind, fields, payload, sync=False)
+                self.history.apply(record)
+            if sync:
+                self._writer.sync()
+        except KitaruError as error:
+            self.stop(Halted(error))
+        return record
+
+    def define(self, definition: dict[str, Any]) -> str:
+        """Record a function's source and settings, once, and give their id."""
+        identifier: str = definition["id"]
+        if identifier not in self.history.definitions:
+            self.record("define", definition, sync=False)
+        return identifier
+
+    def decode(self, entry: Entry, data: bytes) -> Any:
+        try:
+            return self.codec.decode(data)
+        except KitaruSerializationError as error:
+            # Not raised as it is: the flow's `except` would take a path that the recorded run never took.
+            message = (
+                f"Execution {self.id} cannot go on: what {entry.name} recorded cannot be rebuilt. {error}"
+            )
+            self.stop(Halted(KitaruDivergenceError(message, self.id)))
+
+    def read(self, record: Record) -> bytes:
+        try:
+            return record.payload()
+        except KitaruError as error:
+            self.stop(Halted(error))
+
+    def diverge(self, expected: Entry, now: str) -> NoReturn:
+        self.stop(Halted(KitaruDivergenceError(divergence.explain(self.id, expected, now), self.id)))
+
+    def cancel(self) -> NoReturn:
+        self.cancelled = True
+        raise Cancelled(f"execution {self.id} was cancelled")
+
+    def stop(self, signal: BaseException) -> NoReturn:
+        with self._lock:
+            pausing = isinstance(self.signal, Suspended)
+            if self.signal is None or (pausing and not isinstance(signal, Suspended)):
+                self.signal = signal
+        raise self.signal.with_traceback(None)
+
+    def _obey_signal(self, scope: Scope) -> None:
+        # A checkpoint in flight finishes before a pause, and that takes its children.
+        if self.signal and not (scope.call and isinstance(self.signal, Suspended)):
+            self.cut_short.add(scope.parent)
+            raise self.signal.with_traceback(None)
+
+    def _name(self, key: str, label: str) -> str:
+        inherited = self.history.inherited.get(key)
+        name: str = inherited.fields["name"] if inherited else label
+        while name in self._names:
+            count = self._repeats[label] = self._repeats.get(label, 1) + 1
+            name = f"{label}_{count}"
+        self._names.add(name)
+        return name

@@ -1,0 +1,142 @@
+"""Submitted calls, which run on threads while the flow goes on."""
+
+from __future__ import annotations
+
+import asyncio
+import concurrent.futures
+import contextvars
+import threading
+from collections import deque
+from collections.abc import Callable, Generator
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from weakref import WeakKeyDictionary
+
+if TYPE_CHECKING:
+    from kitaru_zenml.engine.calls import Call
+    from kitaru_zenml.engine.scopes import Scope
+
+T = TypeVar("T")
+
+MAX_THREADS = 64
+
+
+class Future(Generic[T]):
+    """A call that runs concurrently. It has no `done()`: what a flow sees must not depend on timing."""
+
+    def __init__(self, fetch: Callable[[], T]) -> None:
+        self._fetch = fetch
+        self._settled: concurrent.futures.Future[None] = concurrent.futures.Future()
+        self._settled.set_running_or_notify_cancel()
+        self._value: tuple[T] | None = None
+        self._read = False
+
+    def result(self) -> T:
+        """Wait for the call, then return its value or raise its exception."""
+        self._read = True
+        self._settled.result()
+        if self._value is None:
+            self._value = (self._fetch(),)
+        return self._value[0]
+
+    def __await__(self) -> Generator[Any, None, T]:
+        yield from asyncio.wrap_future(self._settled).__await__()
+        return self.result()
+
+
+class Futures(list[Future[T]]):
+    """The futures of a `map`, in the order of its items."""
+
+    def result(self) -> list[T]:
+        return [future.result() for future in self]
+
+
+class _Pool:
+    """Threads for the calls that one body submits.
+
+    Each body has its own, so parents that wait for children cannot starve them. The standard pool
+    would refuse work once the main thread has ended, which a flow begun with `start()` outlives.
+    """
+
+    def __init__(self) -> None:
+        self._jobs: deque[Callable[[], None]] = deque()
+        self._lock = threading.Lock()
+        self._threads = 0
+
+    def submit(self, job: Callable[[], None]) -> None:
+        with self._lock:
+            self._jobs.append(job)
+            if self._threads == MAX_THREADS:
+                return
+            self._threads += 1
+        threading.Thread(target=self._work, name="kitaru-call", daemon=True).start()
+
+    def _work(self) -> None:
+        while True:
+            with self._lock:
+                if not self._jobs:
+                    self._threads -= 1
+                    return
+                job = self._jobs.popleft()
+            job()
+
+
+_pools: WeakKeyDictionary[object, dict[str | None, _Pool]] = WeakKeyDictionary()
+
+
+def submit(call: Call, body: Callable[[], Any], future: Future[T]) -> Future[T]:
+    scope = call.scope
+    scope.futures[future] = None
+
+    def settle() -> None:
+        try:
+            call.settle(body)
+        except BaseException as signal:
+            future._settled.set_exception(signal)
+            return
+        if not call.has_failed:
+            scope.futures.pop(future, None)
+        future._settled.set_result(None)
+
+    if call.is_settled:
+        settle()
+    else:
+        context = contextvars.copy_context()
+        pool = _pools.setdefault(scope.execution, {}).setdefault(scope.parent, _Pool())
+        pool.submit(lambda: context.run(settle))
+    return future
+
+
+def finished(compute: Callable[[], T]) -> Future[T]:
+    """A future for a call outside any flow, which is made at once."""
+    future: Future[T] = Future(lambda: value)
+    try:
+        value = compute()
+    except Exception as error:
+        future._settled.set_exception(error)
+    else:
+        future._settled.set_result(None)
+    return future
+
+
+def wait_for(scope: Scope) -> None:
+    for future in list(scope.futures):
+        future._settled.exception()
+
+
+async def wait_for_async(scope: Scope) -> None:
+    if scope.futures:
+        waits = [asyncio.wrap_future(future._settled) for future in list(scope.futures)]
+        await asyncio.gather(*waits, return_exceptions=True)
+
+
+def raise_unread(scope: Scope) -> None:
+    """Raise the failures of the submitted calls whose results nobody asked for."""
+    errors = []
+    for future in list(scope.futures):
+        if not future._read:
+            try:
+                future.result()
+            except Exception as error:
+                errors.append(error)
+    if errors:
+        raise errors[0] if len(errors) == 1 else ExceptionGroup("Several submitted calls failed", errors)

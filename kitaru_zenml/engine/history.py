@@ -1,0 +1,144 @@
+"""What a journal's records add up to. Workers and readers fold records with this same code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from kitaru_zenml.engine.journal import Record
+from kitaru_zenml.errors import KitaruJournalError, KitaruNotFoundError
+
+# A "step" is run by ZenML's own launcher. A "value" is a clock reading or a random number.
+Kind = Literal["checkpoint", "step", "gate", "timer", "value"]
+STEP_KINDS = ("checkpoint", "step")
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    """One call and all that has happened to it."""
+
+    claim: Record
+    key: str
+    kind: Kind
+    name: str
+    attempts: list[Record] = field(default_factory=list)
+    # What a replay gives: a "done", a final "failed" or an "abandoned" record.
+    outcome: Record | None = None
+    failures: int = 0
+    # A firm call must be made again on resume. A retry loosens those that a failure led to.
+    firm: bool = True
+    # For a gate: the asking that stands, and how many there have been.
+    asked: Record | None = None
+    askings: int = 0
+
+    @property
+    def details(self) -> dict[str, Any]:
+        return self.claim.fields
+
+
+class History:
+    """The state of one execution."""
+
+    def __init__(self, records: Iterable[Record]) -> None:
+        self.calls: dict[str, Entry] = {}
+        self.definitions: dict[str, dict[str, Any]] = {}
+        # Outcomes that a replay took over from its original, by key, and its overrides, by name.
+        self.inherited: dict[str, Record] = {}
+        self.overrides: dict[str, Record] = {}
+        self.end: Record | None = None
+        # Every ended attempt, in order. ZenML has the first `published` of them.
+        self.attempts: list[tuple[Entry, Record]] = []
+        self.published = 0
+        self.has_own_outcomes = False
+        self.automatic_retries = 0
+        remaining = iter(records)
+        start = next(remaining, None)
+        if start is None or start.kind != "start":
+            raise KitaruJournalError("The journal has lost its first record.")
+        self.start = start
+        for record in remaining:
+            self.apply(record)
+
+    def apply(self, record: Record) -> None:
+        fields = record.fields
+        match record.kind:
+            case "call":
+                self.calls[fields["key"]] = Entry(record, fields["key"], fields["kind"], fields["name"])
+            case "done" | "failed" | "abandoned":
+                self._end_attempt(self.calls[fields["key"]], record)
+            case "asked":
+                entry = self.calls[fields["key"]]
+                entry.asked = record
+                entry.askings += 1
+            case "rejected":
+                entry = self.calls[fields["key"]]
+                entry.attempts.append(record)
+                entry.asked = None
+            case "define":
+                self.definitions[fields["id"]] = fields
+            case "inherit":
+                self.inherited[fields["key"]] = record
+            case "override":
+                self.overrides[fields["name"]] = record
+            case "end":
+                self.end = record
+            case "retry":
+                self._retry()
+                self.automatic_retries = self.automatic_retries + 1 if fields.get("automatic") else 0
+            case "published":
+                self.published = fields["count"]
+            case other:
+                raise KitaruJournalError(
+                    f"Record {record.seq} is of an unknown kind, {other!r}. Upgrade kitaru-zenml."
+                )
+
+    @property
+    def ended_as(self) -> str | None:
+        """How the last worker that got to an end left the execution."""
+        return self.end.fields["status"] if self.end else None
+
+    def named(self, name: str, kinds: Iterable[str] = STEP_KINDS) -> Entry:
+        entries = {entry.name: entry for entry in self.calls.values() if entry.kind in kinds}
+        if name not in entries:
+            known = ", ".join(entries) or "none"
+            raise KitaruNotFoundError(f"The execution has no call named {name!r}. Its calls: {known}.")
+        return entries[name]
+
+    def behind(self, failure: Record) -> list[Entry]:
+        """The failed calls whose exceptions led to this failure, however deep."""
+        direct = [self.calls[key] for key in failure.fields.get("causes", ())]
+        return direct + [deeper for entry in direct for deeper in self.behind(entry.attempts[-1])]
+
+    def _end_attempt(self, entry: Entry, record: Record) -> None:
+        entry.attempts.append(record)
+        self.attempts.append((entry, record))
+        self.has_own_outcomes |= "reused" not in record.fields
+        entry.failures += record.kind == "failed"
+        if record.fields.get("final", True):
+            entry.outcome = record
+        else:
+            for child in self.behind(record):
+                _reopen(child)
+
+    def _retry(self) -> None:
+        failed = self.behind(self.end) if self.end else []
+        first_failure = min((entry.attempts[-1].seq for entry in failed), default=float("inf"))
+        for entry in self.calls.values():
+            # The flow may have made this call only because of the failure, and need not make it again.
+            if entry.claim.seq > first_failure or entry.details.get("unwinding"):
+                entry.firm = False
+                # What the retry finds may differ from what this gate's approver saw.
+                if entry.kind == "gate" and entry.outcome:
+                    _reopen(entry)
+            if entry.outcome and entry.outcome.kind == "abandoned":
+                _reopen(entry)
+        for entry in failed:
+            _reopen(entry)
+        self.end = None
+
+
+def _reopen(entry: Entry) -> None:
+    entry.outcome = entry.asked = None
+    entry.failures = 0
+    entry.firm = False

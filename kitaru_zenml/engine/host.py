@@ -1,0 +1,38 @@
+"""What the engine needs from whatever runs it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from kitaru_zenml.engine.history import Entry
+from kitaru_zenml.engine.journal import Record
+
+
+@dataclass(frozen=True)
+class Reply:
+    """How a gate was closed: with an answer, or by its deadline."""
+
+    value: Any = None
+    expired: bool = False
+
+
+class Observer(Protocol):
+    """Hears of calls as they go. It is called on the flow's threads, so it must return at once."""
+
+    def started(self, entry: Entry) -> None: ...
+
+    def ended(self, entry: Entry, attempt: Record) -> None: ...
+
+
+class Replies(Protocol):
+    def __call__(self, asked: Record, /) -> Reply | None:
+        """The reply to one asking of a gate, if there is one yet."""
+
+
+class Cache(Protocol):
+    """Encoded results that executions share."""
+
+    def get(self, key: str) -> bytes | None: ...
+
+    def put(self, key: str, data: bytes) -> None: ...
