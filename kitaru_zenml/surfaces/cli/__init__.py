@@ -1,0 +1,15 @@
+"""The `kitaru` command. Nothing here imports ZenML until a command needs it, so help is quick."""
+
+import click
+
+from kitaru_zenml.surfaces.cli import artifacts, executions, project
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="kitaru-zenml")
+def main() -> None:
+    """Durable execution for AI agents, on ZenML."""
+
+
+for command in (project.init, project.status, executions.group, artifacts.group):
+    main.add_command(command)

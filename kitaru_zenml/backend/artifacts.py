@@ -1,0 +1,84 @@
+"""Turns a recorded value into a ZenML artifact."""
+
+from __future__ import annotations
+
+from typing import Any
+from uuid import UUID
+
+import orjson
+from zenml.config.source import Source, SourceType
+from zenml.enums import ArtifactSaveType, ArtifactType, VisualizationType
+from zenml.materializers import BuiltInContainerMaterializer, BuiltInMaterializer, BytesMaterializer
+from zenml.models import ArtifactVersionFilter, ArtifactVersionRequest, ArtifactVisualizationRequest
+
+from kitaru_zenml.backend import materializer
+from kitaru_zenml.backend.connection import client
+from kitaru_zenml.backend.objects import copy_files
+from kitaru_zenml.backend.runs import Run
+from kitaru_zenml.backend.storage import StoreFiles
+from kitaru_zenml.engine.journal import Record
+from kitaru_zenml.engine.values import Codec, Modules, foreign_references, is_plain, top_tag
+
+_LOADABLE_ANYWHERE = ("zenml.", "numpy", "pandas")
+
+
+def source_of(name: str) -> Source:
+    """ZenML's name for a "module:qualname"."""
+    module, _, attribute = name.partition(":")
+    return Source(module=module, attribute=attribute, type=SourceType.UNKNOWN)
+
+
+def folder_of(run: Run) -> str:
+    return f"{run.store.path.rstrip('/')}/kitaru/artifacts/{run.id}"
+
+
+def publish_value(
+    run: Run, record: Record, name: str, origin: dict[str, Any], *, custom_name: bool, may_exist: bool
+) -> UUID:
+    """Give the artifact for a record's value. Its place follows from the record, so it is made only once."""
+    store = client().zen_store
+    uri = f"{folder_of(run)}/{record.seq}"
+    if may_exist:
+        found = store.list_artifact_versions(ArtifactVersionFilter(project=run.project, uri=uri, size=1))
+        if found.items:
+            return found.items[0].id
+    writer, kind, shown = _write(run, record.payload(), uri, origin)
+    return store.create_artifact_version(
+        ArtifactVersionRequest(
+            project=run.project,
+            artifact_name=name,
+            has_custom_name=custom_name,
+            type=ArtifactType.DATA,
+            artifact_store_id=run.store.id,
+            uri=uri,
+            materializer=source_of(writer),
+            data_type=source_of(kind),
+            save_type=ArtifactSaveType.STEP_OUTPUT,
+            visualizations=[
+                ArtifactVisualizationRequest(type=VisualizationType.JSON, uri=f"{uri}/{materializer.VIEW}")
+            ]
+            if shown
+            else None,
+        )
+    ).id
+
+
+def _write(run: Run, data: bytes, uri: str, origin: dict[str, Any]) -> tuple[str, str, bool]:
+    """Write the files. Gives the materializer, the data type, and whether there is JSON to show."""
+    tag = top_tag(data)
+    if is_plain(data) or tag == "bytes":
+        value = Codec(Modules()).decode(data) if tag else orjson.loads(data)
+        stock = BuiltInContainerMaterializer if isinstance(value, dict | list) else BuiltInMaterializer
+        chosen = BytesMaterializer if tag else stock
+        run.store.makedirs(uri)
+        chosen(uri, run.store).save(value)
+        return Modules.name_of(chosen), f"builtins:{type(value).__name__}", not tag
+    target = StoreFiles(run.store, uri)
+    if tag == "foreign":
+        [reference] = foreign_references(data)
+        if all(reference[name].startswith(_LOADABLE_ANYWHERE) for name in ("materializer", "type")):
+            copy_files(reference, run.journal.files, target)
+            return reference["materializer"], reference["type"], False
+    materializer.write(data, run.journal.files, target, origin)
+    # ZenML imports the data type before it calls the materializer, and could not find a script's class.
+    return Modules.name_of(materializer.KitaruMaterializer), "builtins:object", True

@@ -1,0 +1,148 @@
+"""Values that the codec does not know, such as arrays and data frames, stored by ZenML's materializers."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import posixpath
+import sys
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from zenml.artifact_stores import BaseArtifactStore
+from zenml.integrations.registry import integration_registry
+from zenml.materializers.base_materializer import BaseMaterializer
+from zenml.materializers.cloudpickle_materializer import CloudpickleMaterializer
+from zenml.materializers.materializer_registry import materializer_registry
+
+from kitaru_zenml.engine.journal import Files, LocalFiles
+from kitaru_zenml.engine.values import Modules, Unstorable, foreign_references
+from kitaru_zenml.errors import KitaruSerializationError
+
+_NO_PICKLE = "it would take pickle, which can run any code. `allow_pickle=True` on the flow permits that"
+
+_pickle_forbidden: ContextVar[bool] = ContextVar("kitaru_pickle_forbidden", default=False)
+
+
+class Objects:
+    """Each value is a folder under `objects/`, synced and checksummed before a record names it."""
+
+    def __init__(self, store: BaseArtifactStore, files: Files, modules: Modules, allow_pickle: bool) -> None:
+        self._store = store
+        self._files = files
+        self._modules = modules
+        self._allow_pickle = allow_pickle
+
+    def save(self, value: Any) -> Any:
+        materializer = _materializer_for(type(value), self._allow_pickle)
+        name = uuid.uuid4().hex
+        return {
+            "type": Modules.name_of(type(value)),
+            "materializer": Modules.name_of(materializer),
+            "folder": name,
+            "files": self._write(materializer, value, name, durably=True),
+        }
+
+    def digest(self, value: Any) -> str:
+        name = uuid.uuid4().hex
+        try:
+            checksums = self._write(_materializer_for(type(value), False), value, name, durably=False)
+        finally:
+            self._files.remove(f"objects/{name}")
+        return _checksum(repr(sorted(checksums.items())).encode())
+
+    def load(self, reference: Any) -> Any:
+        folder = self._files.under(f"objects/{reference['folder']}")
+        for path, checksum in reference["files"].items():
+            if _checksum(folder.read(path)) != checksum:
+                raise KitaruSerializationError(f"The stored file {folder.uri}/{path} is damaged.")
+        kind, materializer = (self._modules.find(reference[name]) for name in ("type", "materializer"))
+        if not (isinstance(materializer, type) and issubclass(materializer, BaseMaterializer)):
+            raise KitaruSerializationError(f"{reference['materializer']} is not a materializer.")
+        assert isinstance(kind, type)
+        with _watching_pickle(self._allow_pickle):
+            value = materializer(folder.uri, self._store).load(kind)
+        if type(value) is not kind:
+            raise Unstorable(
+                f"{materializer.__name__} gives a {kind.__name__} back as {type(value).__name__}"
+            )
+        return value
+
+    def _write(
+        self, materializer: type[BaseMaterializer], value: Any, name: str, *, durably: bool
+    ) -> dict[str, str]:
+        folder = self._files.under(f"objects/{name}")
+        self._store.makedirs(folder.uri)
+        try:
+            materializer(folder.uri, self._store).save(value)
+        except Exception as error:
+            raise Unstorable(f"{materializer.__name__} failed: {error}") from error
+        checksums = {}
+        for root, _, names in self._store.walk(folder.uri):
+            for file in names:
+                path = posixpath.join(str(root).rpartition(name)[2].strip("/"), str(file))
+                content = folder.read(path)
+                checksums[path] = _checksum(content)
+                if durably and isinstance(folder, LocalFiles):  # ZenML never syncs
+                    folder.write(path, content)
+        return checksums
+
+
+def copy_objects(data: bytes, source: Files, target: Files) -> None:
+    """Copy the files that an encoded value names, so that it stands without its source."""
+    for reference in foreign_references(data):
+        folder = f"objects/{reference['folder']}"
+        copy_files(reference, source, target.under(folder))
+
+
+def copy_files(reference: Any, source: Files, target: Files) -> None:
+    for path in reference["files"]:
+        target.write(path, source.read(f"objects/{reference['folder']}/{path}"))
+
+
+def _materializer_for(kind: type, allow_pickle: bool) -> type[BaseMaterializer]:
+    _activate_integrations()
+    materializer = materializer_registry[kind]
+    # What ZenML's own would take here is a subclass of a type that the codec knows, and they lose its state.
+    if materializer.__module__.startswith("zenml.materializers.") and not (
+        materializer.__module__.endswith("structured_string_materializer")
+    ):
+        if allow_pickle:
+            return CloudpickleMaterializer
+        raise Unstorable(
+            f"a {kind.__qualname__} is not data. Return its contents, a pydantic model or a dataclass, "
+            "or register a ZenML materializer for it"
+        )
+    return materializer
+
+
+@functools.cache
+def _activate_integrations() -> None:
+    integration_registry.activate_integrations()
+
+
+@contextmanager
+def _watching_pickle(allowed: bool) -> Iterator[None]:
+    """Several materializers pickle, some only at times, so Python's audit event is the one sure sign."""
+    _add_audit_hook()
+    token = _pickle_forbidden.set(not allowed)
+    try:
+        yield
+    finally:
+        _pickle_forbidden.reset(token)
+
+
+@functools.cache
+def _add_audit_hook() -> None:
+    def refuse_pickle(event: str, _: tuple[Any, ...]) -> None:
+        if event == "pickle.find_class" and _pickle_forbidden.get():
+            raise Unstorable(_NO_PICKLE)
+
+    sys.addaudithook(refuse_pickle)
+
+
+def _checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]

@@ -1,0 +1,29 @@
+"""Reads back what ZenML has of an execution."""
+
+from __future__ import annotations
+
+from typing import Any
+from uuid import UUID
+
+from zenml.utils.pagination_utils import depaginate
+
+from kitaru_zenml.backend.artifacts import folder_of
+from kitaru_zenml.backend.connection import calling_zenml
+from kitaru_zenml.backend.runs import Run
+
+
+def published_ids(run: Run) -> dict[int, str]:
+    """The artifacts' ids, by the sequence numbers of the records that they were made from."""
+    with calling_zenml(f"list the artifacts of execution {run.id}") as zen:
+        found = depaginate(zen.list_artifact_versions, uri=f"startswith:{folder_of(run)}/", size=1000)
+    return {int(artifact.uri.rpartition("/")[2]): str(artifact.id) for artifact in found}
+
+
+def step_statuses(run: Run) -> list[tuple[str, str]]:
+    with calling_zenml(f"list the steps of execution {run.id}"):
+        return [(name, str(step.status)) for name, step in run.model.steps.items()]
+
+
+def load(artifact_id: str) -> Any:
+    with calling_zenml(f"load artifact {artifact_id}") as zen:
+        return zen.zen_store.get_artifact_version(UUID(artifact_id)).load()

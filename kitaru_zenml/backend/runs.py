@@ -1,0 +1,181 @@
+"""An execution as a ZenML run: finding it, and its status."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any
+from uuid import UUID
+
+from zenml.artifact_stores import BaseArtifactStore
+from zenml.enums import ExecutionStatus as Zen
+from zenml.models import ExceptionInfo, PipelineRunResponse, PipelineRunUpdate, StackResponse
+
+from kitaru_zenml.backend import stacks, storage
+from kitaru_zenml.backend.connection import calling_zenml
+from kitaru_zenml.engine.journal import Journal, LocalJournal
+from kitaru_zenml.engine.status import ExecutionStatus as Status
+from kitaru_zenml.errors import KitaruJournalError, KitaruNotFoundError, KitaruStateError, KitaruUsageError
+
+# In the name of each of our runs, which tells them from a project's other runs.
+MARK = "-kitaru-"
+
+# The one table of statuses: each of ours, with ZenML's for it. We publish the first. A crashed
+# execution is a running one that nobody owns.
+_STATUSES = {
+    Status.RUNNING: (Zen.RUNNING, Zen.INITIALIZING, Zen.PROVISIONING, Zen.RESUMING, Zen.STOPPING),
+    Status.PAUSED: (Zen.PAUSED,),
+    Status.COMPLETED: (Zen.COMPLETED,),
+    Status.FAILED: (Zen.FAILED,),
+    Status.CANCELLED: (Zen.STOPPED, Zen.CANCELLED),
+}
+_OURS = {theirs: ours for ours, all_theirs in _STATUSES.items() for theirs in all_theirs}
+
+
+class Run:
+    """A snapshot of one run. `refresh` renews it."""
+
+    def __init__(self, model: PipelineRunResponse) -> None:
+        self.model = model
+        self.id = str(model.id)
+        self.project = model.project_id
+        self.flow_name = model.config.name
+        self._location: dict[str, str] = model.config.extra["kitaru"]
+
+    def copy(self) -> Run:
+        return Run(self.model)
+
+    def refresh(self) -> Run:
+        with calling_zenml(f"read execution {self.id}") as zen:
+            self.model = zen.zen_store.get_run(self.model.id)
+        return self
+
+    @property
+    def store(self) -> BaseArtifactStore:
+        return storage.artifact_store(UUID(self._location["store"]))
+
+    @functools.cached_property
+    def journal(self) -> Journal:
+        return storage.journal(self.store, self._location["journal"], self.project)
+
+    def require_journal(self) -> Journal:
+        if not self.journal.exists():
+            raise KitaruJournalError(
+                f"The journal of execution {self.id} is not at {self.journal.files.uri}. It was written on "
+                f"{self._location['host']}: run the command there, or restore the folder. Without the "
+                "journal, finished calls would run again."
+            )
+        return self.journal
+
+    @property
+    def stack(self) -> StackResponse:
+        if self.model.stack is None:
+            raise KitaruStateError(f"The stack of execution {self.id} has been deleted.")
+        return self.model.stack
+
+    @property
+    def is_local(self) -> bool:
+        return stacks.is_local(self.stack)
+
+    @property
+    def published_status(self) -> Status:
+        return _OURS.get(self.model.status, Status.RUNNING)
+
+    @property
+    def is_being_stopped(self) -> bool:
+        """Whether somebody has asked ZenML itself to stop the run."""
+        return self.model.status == Zen.STOPPING
+
+    def status(self) -> Status:
+        published = self.published_status
+        if published == Status.RUNNING:
+            if self.journal.exists() and not self.journal.is_owned():
+                # A worker publishes its last status before it lets go, so look again.
+                published = self.refresh().published_status
+                return Status.CRASHED if published == Status.RUNNING else published
+        elif published in (Status.PAUSED, Status.FAILED) and isinstance(self.journal, LocalJournal):
+            # A worker is on its way, or has yet to let go.
+            return Status.RUNNING if self.journal.is_owned() else published
+        return published
+
+    def move_to(
+        self,
+        status: Status,
+        reason: str | None = None,
+        *,
+        error: dict[str, Any] | None = None,
+        output: UUID | None = None,
+    ) -> None:
+        """Publish a status. Only the owner of the journal may."""
+        update = PipelineRunUpdate(
+            status=_STATUSES[status][0],
+            status_reason=clip(reason, 255) if reason else None,
+            exception_info=exception_info(error) if error else None,
+            outputs={"output": output} if output else None,
+        )
+        with calling_zenml(f"mark execution {self.id} as {status}") as zen:
+            # The only way out of "failed".
+            if self.model.status == Zen.FAILED and status != Status.FAILED:
+                zen.zen_store.update_run(self.model.id, PipelineRunUpdate(status=Zen.RESUMING))
+            self.model = zen.zen_store.update_run(self.model.id, update)
+
+
+def find(reference: str) -> Run:
+    """The execution with this id, or the only one whose id begins so."""
+    prefix = str(reference).strip().lower()
+    matches = list(_search(3, id=f"startswith:{prefix}")) if re.fullmatch(r"[0-9a-f-]{1,36}", prefix) else []
+    if not matches:
+        raise KitaruNotFoundError(f"No execution has the id {reference!r}. See `kitaru executions list`.")
+    if len(matches) > 1:
+        raise KitaruUsageError(
+            f"The id {reference!r} is ambiguous: it begins {matches[0].id} and {matches[1].id}"
+            f"{', among others' if matches[2:] else ''}. Give more of it."
+        )
+    return matches[0]
+
+
+def named(run_name: str) -> Run | None:
+    return next(_search(1, name=f"equals:{run_name}"), None)
+
+
+def newest_first(flow: str | None, status: Status | None, page_size: int) -> Iterator[Run]:
+    """The runs that may have this status. Telling running from crashed takes `Run.status`."""
+    filters = {"pipeline_name": f"equals:{flow}"} if flow else {}
+    if status:
+        published = _STATUSES[Status.RUNNING if status == Status.CRASHED else status]
+        filters["status"] = "oneof:[" + ",".join(f'"{value}"' for value in published) + "]"
+    return _search(page_size, every_page=True, **filters)
+
+
+def _search(size: int, *, every_page: bool = False, **filters: Any) -> Iterator[Run]:
+    filters.setdefault("name", f"contains:{MARK}")
+    number, pages = 0, 1
+    while number < pages:
+        number += 1
+        with calling_zenml("list executions") as zen:
+            page = zen.list_pipeline_runs(
+                sort_by="desc:created", page=number, size=size, hydrate=True, **filters
+            )
+        yield from (Run(model) for model in page.items if "kitaru" in model.config.extra)
+        pages = page.total_pages if every_page else 1
+
+
+def exception_info(error: dict[str, Any]) -> ExceptionInfo:
+    return ExceptionInfo(
+        traceback=clip(error["traceback"], 60_000),
+        message=clip(error["message"], 60_000),
+        source=error["type"],
+    )
+
+
+def clip(text: str, limit: int) -> str:
+    """Fit text into one of ZenML's fields, whose limits count bytes on MySQL."""
+    data = text.encode(errors="replace")
+    return data.decode() if len(data) <= limit else data[: limit - 3].decode(errors="ignore") + "…"
+
+
+def in_utc(moment: datetime | None) -> datetime | None:
+    """ZenML's times are in UTC without saying so."""
+    return moment.replace(tzinfo=UTC) if moment and moment.tzinfo is None else moment

@@ -1,0 +1,154 @@
+"""`KitaruClient`."""
+
+from __future__ import annotations
+
+import builtins
+import itertools
+from pathlib import Path
+from typing import Any
+
+from kitaru_zenml.backend import connection, runs
+from kitaru_zenml.backend.connection import Connection
+from kitaru_zenml.engine.gates import PendingWait
+from kitaru_zenml.engine.status import ExecutionStatus as Status
+from kitaru_zenml.engine.values import stop_if_importing
+from kitaru_zenml.errors import KitaruNotFoundError, KitaruUsageError
+from kitaru_zenml.operations.models import ArtifactRef, Execution
+from kitaru_zenml.runtime import answers, control
+from kitaru_zenml.runtime.dispatch import Process
+
+_PAGE = 200
+
+
+class Executions:
+    """An `exec_id` may be a unique prefix. What runs a flow returns when it has ended or paused."""
+
+    def __init__(self, process: Process) -> None:
+        self._process = process
+
+    def get(self, exec_id: str) -> Execution:
+        return Execution(runs.find(exec_id))
+
+    def list(
+        self, *, flow: str | None = None, status: str | None = None, limit: int | None = None, page: int = 1
+    ) -> builtins.list[Execution]:
+        """Newest first. `page` counts in steps of `limit`."""
+        if page < 1 or (limit is not None and limit < 1):
+            raise KitaruUsageError("limit and page must be 1 or more.")
+        wanted = _status(status) if status else None
+        start, stop = ((page - 1) * limit, page * limit) if limit else (0, None)
+        found = (
+            Execution(run, summary=True) for run in runs.newest_first(flow, wanted, min(stop or _PAGE, _PAGE))
+        )
+        return builtins.list(
+            itertools.islice((one for one in found if wanted in (None, one.status)), start, stop)
+        )
+
+    def latest(self, *, flow: str | None = None, status: str | None = None) -> Execution:
+        for execution in self.list(flow=flow, status=status, limit=1):
+            return execution.refresh()
+        raise KitaruNotFoundError("There is no such execution.")
+
+    def pending_waits(self, exec_id: str) -> builtins.list[PendingWait]:
+        gate = self.get(exec_id).pending_wait
+        return [gate] if gate else []
+
+    def input(
+        self, exec_id: str, *, value: Any, wait: str | None = None, resume: bool = True, detach: bool = False
+    ) -> Execution:
+        """Answer the open gate, and resume. `wait` is needed once the execution has more than one gate."""
+        process, run = self._worker(detach), runs.find(exec_id)
+        if resume:
+            control.answer_and_resume(run, value, wait, process)
+        else:
+            answers.answer(run, value, wait)
+        return Execution(run.refresh())
+
+    def abort_wait(self, exec_id: str, *, wait: str | None = None, detach: bool = False) -> Execution:
+        """Refuse to answer the open gate, which cancels the execution."""
+        run = runs.find(exec_id)
+        answers.target(run, control.history_of(run), wait)
+        return self.cancel(run.id, detach=detach)
+
+    def resume(self, exec_id: str, *, detach: bool = False) -> Execution:
+        """Go on with a paused or crashed execution."""
+        process, run = self._worker(detach), runs.find(exec_id)
+        control.carry_on(run, "resume", process)
+        return Execution(run.refresh())
+
+    def retry(self, exec_id: str, *, detach: bool = False) -> Execution:
+        """Go on with a failed or crashed execution. Only the calls behind its failure run again."""
+        process, run = self._worker(detach), runs.find(exec_id)
+        control.carry_on(run, "retry", process)
+        return Execution(run.refresh())
+
+    def replay(
+        self,
+        exec_id: str,
+        *,
+        from_: str,
+        args: dict[str, Any] | None = None,
+        overrides: dict[str, Any] | None = None,
+        detach: bool = False,
+        **flow_inputs: Any,
+    ) -> Execution:
+        """Make a new execution that reuses what came before the call `from_`, and runs the rest."""
+        for option, given in (("args", args), ("overrides", overrides)):
+            if not isinstance(given, dict | None):
+                raise KitaruUsageError(f"{option} must be a JSON object, not {given!r}.")
+        process = self._worker(detach)
+        run = control.replay(runs.find(exec_id), from_, (args or {}) | flow_inputs, overrides or {}, process)
+        return Execution(run.refresh())
+
+    def cancel(self, exec_id: str, *, detach: bool = False) -> Execution:
+        """Stop the flow at its next checkpoint. Its `finally` blocks run."""
+        process, run = self._worker(detach), runs.find(exec_id)
+        control.cancel(run, process)
+        return Execution(run.refresh())
+
+    def _worker(self, detach: bool) -> Process:
+        stop_if_importing()
+        return "detached" if detach else self._process
+
+
+class Artifacts:
+    def list(self, exec_id: str, *, name: str | None = None) -> builtins.list[ArtifactRef]:
+        """Newest first."""
+        found = Execution(runs.find(exec_id)).artifacts
+        return [artifact for artifact in reversed(found) if name in (None, artifact.name)]
+
+    def get(self, exec_id: str, name: str) -> ArtifactRef:
+        """The newest artifact of this name, or the one that the call of this name made."""
+        found = self.list(exec_id)
+        for field in ("name", "producing_call"):
+            for artifact in found:
+                if getattr(artifact, field) == name:
+                    return artifact
+        known = ", ".join(dict.fromkeys(artifact.name for artifact in found)) or "none"
+        raise KitaruNotFoundError(f"The execution has no artifact named {name!r}. Its artifacts: {known}.")
+
+
+class KitaruClient:
+    """Inspects and steers the executions of the active ZenML project.
+
+    A flow that must run again runs in this process if it was launched as this one is, and otherwise in
+    a child process. With `dedicated=True` this process takes the flow's folder and `.env` itself.
+    """
+
+    def __init__(self, *, dedicated: bool = False) -> None:
+        self.executions = Executions("dedicated" if dedicated else "shared")
+        self.artifacts = Artifacts()
+
+    def status(self) -> Connection:
+        return connection.describe()
+
+    def init(self, folder: Path) -> bool:
+        """Make a folder a project's root. Gives False if it is one already."""
+        return connection.initialize(folder.resolve())
+
+
+def _status(name: str) -> Status:
+    try:
+        return Status(name.lower())
+    except ValueError:
+        raise KitaruUsageError(f"There is no status {name!r}. The statuses: {', '.join(Status)}.") from None

@@ -1,0 +1,29 @@
+"""The JSON form of what the client returns. Making it imports none of the user's code."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import Any
+
+from kitaru_zenml.operations.models import ArtifactRef, Execution
+
+
+def summary(execution: Execution) -> dict[str, Any]:
+    plain = "exec_id flow_name status status_reason started_at ended_at stack_name original_exec_id"
+    return {
+        **{name: getattr(execution, name) for name in plain.split()},
+        "pending_wait": execution.pending_wait and asdict(execution.pending_wait),
+        "failure": execution.failure and asdict(execution.failure),
+    }
+
+
+def detail(execution: Execution) -> dict[str, Any]:
+    return summary(execution) | {
+        "arguments": execution.arguments,
+        "result": execution.result_view,
+        "checkpoints": [asdict(call) for call in execution.checkpoints],
+    }
+
+
+def artifact(ref: ArtifactRef) -> dict[str, Any]:
+    return {"name": ref.name, "producing_call": ref.producing_call, "artifact_id": ref.artifact_id}

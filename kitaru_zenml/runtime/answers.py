@@ -1,0 +1,111 @@
+"""Checks an answer and gives it to the open gate."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import jsonschema
+
+from kitaru_zenml.backend.runs import Run
+from kitaru_zenml.backend.step_operator import operator_for
+from kitaru_zenml.engine.gates import PendingWait
+from kitaru_zenml.engine.history import History
+from kitaru_zenml.engine.status import ExecutionStatus as Status
+from kitaru_zenml.errors import (
+    KitaruOwnershipError,
+    KitaruStateError,
+    KitaruUsageError,
+    KitaruWaitValidationError,
+)
+from kitaru_zenml.runtime import notices, standing, worker
+from kitaru_zenml.runtime.typed_json import as_json
+
+# The size of the column that holds an answer in ZenML's database.
+MAX_ANSWER = 65_535
+_PATIENCE = 5.0
+
+
+def answer(run: Run, value: Any, name: str | None) -> str:
+    """Gives the name of the gate that took the answer."""
+    value = as_json(value, "The answer")
+    if len(json.dumps(value)) > MAX_ANSWER:
+        raise KitaruUsageError(
+            f"The answer is longer than {MAX_ANSWER:,} bytes of JSON. The gate stays open."
+        )
+    with _alone(run) as history:
+        gate = target(run.refresh(), history, name)
+        if gate.is_overdue:
+            assert gate.deadline
+            raise KitaruStateError(
+                f"The deadline of gate {gate.name} passed at {notices.moment(gate.deadline)}. "
+                f"To go on without an answer: kitaru executions resume {run.id}"
+            )
+        try:
+            jsonschema.validate(value, gate.schema)
+        except jsonschema.ValidationError as error:
+            raise misfit(gate.name, f"at {error.json_path}, {error.message[:500]}") from None
+        operator_for(run).answer(run, value)
+    return gate.name
+
+
+def misfit(gate: str, reason: str) -> KitaruWaitValidationError:
+    return KitaruWaitValidationError(f"The answer does not fit gate {gate}: {reason}. The gate stays open.")
+
+
+def target(run: Run, history: History | None, name: str | None) -> PendingWait:
+    """The open gate, provided that it is surely the one that the caller means."""
+    gate = pending(run, history)
+    gates = {entry.name: entry for entry in history.calls.values() if entry.kind == "gate"} if history else {}
+    others = [other for other, entry in gates.items() if entry.askings and (not gate or other != gate.name)]
+    if name in others or (name is None and gate is None and others):
+        advice = f" Gate {gate.name} is open." if gate else ""
+        raise KitaruStateError(
+            f"Gate {name or others[-1]} of execution {run.id} has been answered already.{advice}"
+        )
+    if gate is None:
+        raise KitaruStateError(f"Execution {run.id} has no open gate: it is {run.published_status}.")
+    if name is not None and name != gate.name:
+        raise KitaruUsageError(
+            f"Execution {run.id} has no open gate named {name!r}. Gate {gate.name} is open."
+        )
+    # An answer that was meant for an earlier gate, and came twice or late, would otherwise approve this one.
+    several = history is None or others or (history.end and history.end.fields.get("also_waiting"))
+    if name is None and several:
+        raise KitaruUsageError(
+            "An answer with no gate's name is ambiguous here, as the execution "
+            f"{'has' if history else 'may have'} more than one gate. {notices.how_to_answer(run.id, gate)}"
+        )
+    return gate
+
+
+def pending(run: Run, history: History | None) -> PendingWait | None:
+    if run.published_status not in (Status.PAUSED, Status.RUNNING):
+        return None
+    entry = history and standing.open_gate(run, history)
+    return PendingWait.of(entry) if entry else operator_for(run).describe(run)
+
+
+@contextmanager
+def _alone(run: Run) -> Iterator[History | None]:
+    """Own the journal meanwhile. On SQLite, ZenML would take both of two answers that come together."""
+    if not run.journal.exists():
+        yield None
+        return
+    deadline = time.monotonic() + _PATIENCE
+    while True:
+        try:
+            writer = worker.own(run)
+            break
+        except KitaruOwnershipError:
+            if operator_for(run).open_condition(run.refresh()) is None:
+                yield History(run.journal.read())
+                return
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)
+    with writer:
+        yield History(writer.records)

@@ -1,0 +1,82 @@
+"""Resume, retry, replay and cancel."""
+
+from __future__ import annotations
+
+import time
+from contextlib import suppress
+from typing import Any
+
+from kitaru_zenml.backend.runs import Run
+from kitaru_zenml.engine.history import History
+from kitaru_zenml.engine.status import ExecutionStatus as Status
+from kitaru_zenml.errors import KitaruOwnershipError, KitaruStateError
+from kitaru_zenml.runtime import answers, dispatch, standing, starts
+from kitaru_zenml.runtime.dispatch import Process
+from kitaru_zenml.runtime.launch import Launch
+from kitaru_zenml.runtime.standing import Action
+from kitaru_zenml.runtime.typed_json import as_json
+
+_CANCEL_PATIENCE = 5.0
+
+
+def history_of(run: Run) -> History:
+    return History(run.require_journal().read())
+
+
+def carry_on(run: Run, action: Action, process: Process) -> None:
+    history = history_of(run)
+    # The worker checks again once it owns the execution. This check spares it the start-up.
+    standing.check(run, run.refresh().status(), action, history)
+    dispatch.run_worker(run, action, history, process)
+
+
+def answer_and_resume(run: Run, value: Any, name: str | None, process: Process) -> None:
+    gate = answers.answer(run, value, name)
+    try:
+        carry_on(run, "resume", process)
+    except KitaruStateError as error:
+        # Otherwise another worker saw the answer first, which is as good.
+        if run.refresh().status() in (Status.PAUSED, Status.CRASHED) and not answers.pending(run, None):
+            raise KitaruStateError(
+                f"The answer is recorded, but the execution has not resumed. {error}"
+            ) from error
+    # A validator of the schema's class can run only in the flow's process.
+    entry = history_of(run).named(gate, ["gate"])
+    if (
+        process != "detached"
+        and not entry.outcome
+        and entry.attempts
+        and entry.attempts[-1].kind == "rejected"
+    ):
+        raise answers.misfit(gate, entry.attempts[-1].fields["reason"])
+
+
+def replay(
+    original: Run, cut: str, arguments: dict[str, Any], overrides: dict[str, Any], process: Process
+) -> Run:
+    launch = Launch.of(history_of(original))
+    program = dispatch.local_programs.get(original.id)
+    if not launch.is_importable:
+        program = program or launch.program()  # refuse before there is a new execution
+    started = starts.fork(original, cut, as_json(arguments, "--args"), as_json(overrides, "--overrides"))
+    if program:
+        dispatch.local_programs[started.run.id] = program
+    assert started.writer
+    with started.writer:
+        dispatch.run_worker(started.run, "start", history_of(started.run), process, started.writer)
+    return started.run
+
+
+def cancel(run: Run, process: Process) -> None:
+    """A live worker stops at its next checkpoint. Otherwise one is started, to run the flow's clean-up."""
+    journal = run.require_journal()
+    status = run.refresh().status()
+    if status not in (Status.RUNNING, Status.PAUSED, Status.CRASHED):
+        raise standing.refusal(run, status, "cancel")
+    journal.request_cancel()
+    if not journal.is_owned():
+        with suppress(KitaruOwnershipError):
+            dispatch.run_worker(run, "cancel", history_of(run), process)
+    deadline = time.monotonic() + _CANCEL_PATIENCE
+    while process != "detached" and journal.is_owned() and time.monotonic() < deadline:
+        time.sleep(0.05)

@@ -1,0 +1,129 @@
+"""Where and how an execution was started. A resume never runs the script's `main()`, so it restores this."""
+
+from __future__ import annotations
+
+import os
+import sys
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from dotenv import dotenv_values, load_dotenv
+
+from kitaru_zenml.engine.history import History
+from kitaru_zenml.engine.values import Modules
+from kitaru_zenml.errors import KitaruSerializationError, KitaruStateError
+from kitaru_zenml.runtime import programs
+from kitaru_zenml.runtime.programs import Program
+
+_ENCODING = "utf-8-sig"
+
+
+@dataclass(frozen=True)
+class Launch:
+    flow: str
+    folder: str
+    interpreter: str
+    # The folder from which the flow's module is imported. ZenML names the code of steps relative to it.
+    source_root: str
+    # The arguments of `Modules`.
+    modules: dict[str, Any]
+    # The path alone. The values are never recorded.
+    dotenv: str | None
+
+    @classmethod
+    def capture(cls, program: Program) -> Launch:
+        flow = Modules.name_of(program.function)
+        module = program.function.__module__ if flow.startswith("__main__:") else "__main__"
+        main = _file_of(module)
+        installed = (sys.prefix, sys.base_prefix)
+        paths = [str(Path(path).absolute()) for path in sys.path if not path.startswith(installed)]
+        home = _file_of(program.function.__module__)
+        near = [file.parent for file in (main, home) if file]
+        depth = flow.partition(":")[0].count(".") + bool(home and home.name == "__init__.py")
+        return cls(
+            flow=flow,
+            folder=str(Path.cwd()),
+            interpreter=sys.executable,
+            source_root=str(home.parents[depth] if home else Path.cwd()),
+            modules={"main": str(main) if main else None, "paths": list(dict.fromkeys(paths))},
+            dotenv=_loaded_dotenv([*near, Path.cwd()]),
+        )
+
+    @classmethod
+    def of(cls, history: History) -> Launch:
+        return cls(**history.start.fields["launch"])
+
+    def fields(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def finder(self) -> Modules:
+        return Modules(**self.modules)
+
+    @property
+    def is_importable(self) -> bool:
+        return "<" not in self.flow and not (self.flow.startswith("__main__:") and not self.modules["main"])
+
+    @property
+    def python(self) -> str:
+        """The interpreter to resume with: the original, unless it is gone."""
+        return self.interpreter if Path(self.interpreter).exists() else sys.executable
+
+    @property
+    def has_this_python(self) -> bool:
+        here, there = Path(sys.executable), Path(self.python)
+        return here.parent == there.parent and here.resolve() == there.resolve()
+
+    @property
+    def is_in_place(self) -> bool:
+        """Whether this process is as the launching one was, and has the flow loaded."""
+        module = self.flow.partition(":")[0]
+        loaded = (
+            str(_file_of(module)) == self.modules["main"] if module == "__main__" else module in sys.modules
+        )
+        variables = dotenv_values(self.dotenv, encoding=_ENCODING) if self.dotenv else {}
+        return (
+            loaded
+            and self.has_this_python
+            and str(Path.cwd()) == self.folder
+            and all(name in os.environ for name, value in variables.items() if value is not None)
+        )
+
+    def restore(self) -> None:
+        """Change this process to be as the launching one was."""
+        if not Path(self.folder).is_dir():
+            raise KitaruStateError(
+                f"The execution was started in {self.folder}, which no longer exists. Put that folder back."
+            )
+        os.chdir(self.folder)
+        if self.dotenv:
+            load_dotenv(self.dotenv, encoding=_ENCODING)
+
+    def program(self) -> Program:
+        try:
+            found = self.finder().find(self.flow)
+        except KitaruSerializationError as error:
+            advice = "" if self.is_importable else " This execution can go on in the process that defines it."
+            raise KitaruStateError(f"The flow cannot be loaded here. {error}{advice}") from error
+        program = getattr(found, programs.ATTRIBUTE, None)
+        if not isinstance(program, Program):
+            raise KitaruStateError(f"The flow cannot be loaded here: {self.flow} is no longer a flow.")
+        return program
+
+
+def _file_of(module: str) -> Path | None:
+    name = getattr(sys.modules.get(module), "__file__", None)
+    return Path(name).resolve() if name and Path(name).is_file() else None
+
+
+def _loaded_dotenv(folders: list[Path]) -> str | None:
+    """The nearest `.env` that the program has loaded. One that it ignores must be ignored on resume too."""
+    for folder in dict.fromkeys(place for start in folders for place in (start, *start.parents)):
+        file = folder / ".env"
+        try:
+            variables = dotenv_values(file, encoding=_ENCODING) if file.is_file() else {}
+        except (OSError, UnicodeError):
+            continue
+        if any(value and os.environ.get(name) == value for name, value in variables.items()):
+            return str(file)
+    return None

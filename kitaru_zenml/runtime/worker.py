@@ -1,0 +1,240 @@
+"""The life of a worker: own the execution, run its flow, bring ZenML up to date, and let go."""
+
+from __future__ import annotations
+
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from kitaru_zenml.backend import native_steps, storage
+from kitaru_zenml.backend.cache import StoreCache
+from kitaru_zenml.backend.connection import calling_zenml, quiet
+from kitaru_zenml.backend.objects import Objects
+from kitaru_zenml.backend.publisher import Publisher
+from kitaru_zenml.backend.runs import Run
+from kitaru_zenml.backend.step_operator import operator_for
+from kitaru_zenml.engine import gates
+from kitaru_zenml.engine.execution import Execution
+from kitaru_zenml.engine.flows import Ending, run_flow
+from kitaru_zenml.engine.gates import PendingWait
+from kitaru_zenml.engine.history import History
+from kitaru_zenml.engine.journal import Writer
+from kitaru_zenml.engine.status import ExecutionStatus as Status
+from kitaru_zenml.engine.values import Codec
+from kitaru_zenml.errors import (
+    KitaruBackendError,
+    KitaruDivergenceError,
+    KitaruError,
+    KitaruOwnershipError,
+    KitaruStateError,
+    KitaruUsageError,
+)
+from kitaru_zenml.runtime import notices, standing
+from kitaru_zenml.runtime.launch import Launch
+from kitaru_zenml.runtime.programs import Program
+from kitaru_zenml.runtime.standing import Action
+
+# What keeps today's code from continuing a journal. None of it is the execution's fault.
+_CODE_ERRORS = (KitaruDivergenceError, KitaruStateError, KitaruUsageError)
+
+
+def work(
+    run: Run,
+    action: Action,
+    program: Program | None = None,
+    writer: Writer | None = None,
+    before: Status | None = None,
+) -> Ending:
+    """Take an execution as far as it goes. The flow's failure is in the ending; ours are raised.
+
+    `before` is the status to put back, where the caller has changed it already.
+    """
+    with quiet(), writer or own(run) as held:
+        ending = _Worker(run.refresh(), held, action, before).work(program)
+    # A cancel that came while the flow was pausing found the execution owned, and left it to its owner.
+    if ending.status == "paused" and run.journal.cancel_requested():
+        with suppress(KitaruStateError):
+            return work(run, "cancel", program)
+    return ending
+
+
+def own(run: Run) -> Writer:
+    try:
+        return run.require_journal().own()
+    except KitaruOwnershipError:
+        raise KitaruOwnershipError(f"Execution {run.id} is running: another worker owns it.") from None
+
+
+def codec_for(run: Run, history: History, allow_pickle: bool) -> Codec:
+    modules = Launch.of(history).finder()
+    return Codec(modules, Objects(run.store, run.journal.files, modules, allow_pickle))
+
+
+class _Worker:
+    def __init__(self, run: Run, writer: Writer, action: Action, before: Status | None) -> None:
+        self._run = run
+        self._writer = writer
+        self._action = action
+        # A new execution's writer found nothing, and has written the first records since.
+        self._history = History(writer.records or run.journal.read())
+        self._operator = operator_for(run)
+        self._publisher = Publisher(run, self._history, writer)
+        self._before = before or run.published_status
+
+    def work(self, program: Program | None) -> Ending:
+        run, history = self._run, self._history
+        # We own it, so if ZenML calls it running, its last worker is gone.
+        found = run.published_status
+        standing.check(run, Status.CRASHED if found == Status.RUNNING else found, self._action, history)
+        if self._before == Status.FAILED:
+            run.journal.files.remove("cancel")  # it came too late for the worker that failed
+        if run.is_being_stopped:
+            run.journal.request_cancel()
+        try:
+            # A worker may have died between recording the end and publishing it.
+            if history.ended_as in ("completed", "cancelled"):
+                ending = Ending("completed" if history.ended_as == "completed" else "cancelled")
+            else:
+                ending = self._run_flow(program or Launch.of(history).program())
+        except KitaruOwnershipError:
+            raise
+        except _CODE_ERRORS as error:
+            if not run.journal.cancel_requested():
+                self._put_back(error)
+                raise
+            notices.say(f"cancelling without its clean-up. {error}")
+            self._record("end", {"status": "cancelled", "without_cleanup": True})
+            ending = Ending("cancelled")
+        self._publish(ending)
+        return ending
+
+    def _run_flow(self, program: Program) -> Ending:
+        run, history = self._run, self._history
+        codec = codec_for(run, history, program.allow_pickle)
+        start = history.start
+
+        def body() -> Any:
+            return program.bind(codec.decode(start.payload()), start.fields.get("json_arguments", {}))
+
+        call = body()
+        if (gate := standing.open_gate(run, history)) and PendingWait.of(gate).is_overdue:
+            with suppress(KitaruStateError):  # an answer came first
+                self._operator.expire(run)
+        run.move_to(Status.RUNNING)
+        verb = {"start": "started", "resume": "resumed", "retry": "retried", "cancel": "cancelling"}
+        notices.say(f"{run.flow_name} {verb[self._action]} ({run.id})")
+        if self._action == "retry":
+            self._record("retry", {})
+        with self._publisher, native_steps.allowed(run, self._publisher.drain):
+            while True:
+                execution = self._execution(codec)
+                with _stopped_by_ctrl_c(execution):
+                    ending = run_flow(execution, call)
+                retriable = ending.status == "failed" and isinstance(ending.error, Exception)
+                if not retriable or history.automatic_retries >= program.retries:
+                    return ending
+                notices.say(f"{run.flow_name} failed: {type(ending.error).__name__} (will retry)")
+                self._record("retry", {"automatic": True})
+                call = body()
+
+    def _execution(self, codec: Codec) -> Execution:
+        run = self._run
+        execution = Execution(
+            run.id,
+            self._writer,
+            self._history,
+            codec,
+            replies=lambda asked: self._operator.reply(
+                run, asked.fields["condition"], asked.fields["deadline"]
+            ),
+            cache=StoreCache(storage.folder(run.store, f"cache/{run.project}"), run.journal.files),
+        )
+        execution.observers += [self._publisher, notices.Progress()]
+        return execution
+
+    def _publish(self, ending: Ending) -> None:
+        run, end = self._run, self._history.end
+        assert end
+        try:
+            self._publisher.drain(notices.CatchUp())
+            self._writer.check()
+            run.refresh()
+            if ending.status == "paused":
+                self._pause(ending)
+            elif ending.status == "failed":
+                run.move_to(Status.FAILED, error=end.fields["error"])
+                notices.say(f"{run.flow_name} failed. Once the cause is fixed: {self._command('retry')}")
+            else:
+                self._finish(Status(ending.status))
+        except KitaruBackendError as error:
+            raise KitaruBackendError(
+                f"{error}\nThe journal has it all. When ZenML is back: {self._command('resume')}"
+            ) from error
+
+    def _pause(self, ending: Ending) -> None:
+        run, entry = self._run, ending.waiting
+        if entry is None:
+            reason = "Interrupted."
+            notice = f"was interrupted. To go on: {self._command('resume')}"
+        elif entry.kind == "timer":
+            reason = f"Sleeping until {notices.moment(entry.details['until'])}."
+            notice = f"sleeps until {notices.moment(entry.details['until'])}. Then: {self._command('resume')}"
+        else:
+            # ZenML takes one open condition a run, so gates that are reached together are asked in turn.
+            if self._operator.open_condition(run) is None:
+                if entry.asked is None:
+                    self._record("asked", gates.asking(entry, time.time()))
+                assert entry.asked
+                self._operator.open(run, entry.asked.fields["condition"], PendingWait.of(entry))
+            reason = None
+            notice = f"paused at gate {entry.name}. For the question: {self._command('get')}"
+        run.move_to(Status.PAUSED, reason)
+        notices.say(f"{run.flow_name} {notice}")
+
+    def _finish(self, status: Status) -> None:
+        run, steps, end = self._run, self._publisher.steps, self._history.end
+        assert end
+        with calling_zenml(f"finish execution {run.id}"):
+            steps.stop_unfinished()
+            output = steps.publish_result(end) if status == Status.COMPLETED else None
+        if status == Status.CANCELLED and self._operator.open_condition(run):
+            with suppress(KitaruStateError):
+                self._operator.abort(run)
+        reason = "Cancelled. Its clean-up could not run." if end.fields.get("without_cleanup") else None
+        run.move_to(status, reason or ("Cancelled." if status == Status.CANCELLED else None), output=output)
+        notices.say(f"{run.flow_name} {status}")
+
+    def _put_back(self, error: KitaruError) -> None:
+        """Leave the execution as it was found. A crashed one stays so by having no owner."""
+        with suppress(KitaruBackendError):
+            if self._run.published_status == Status.RUNNING:
+                self._publisher.drain()
+            self._writer.check()
+            self._run.move_to(self._before, str(error).partition("\n")[0])
+
+    def _record(self, kind: str, fields: dict[str, Any]) -> None:
+        self._history.apply(self._writer.append(kind, fields))
+
+    def _command(self, verb: str) -> str:
+        return notices.command("executions", verb, self._run.id)
+
+
+@contextmanager
+def _stopped_by_ctrl_c(execution: Execution) -> Iterator[None]:
+    """Make Ctrl-C a signal at once, so that no `finally` releases what the flow will need on resume."""
+
+    def interrupt(*_: object) -> None:
+        execution.stop(KeyboardInterrupt())
+
+    is_ours = threading.current_thread() is threading.main_thread()
+    is_ours = is_ours and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    if is_ours:
+        signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    finally:
+        if is_ours:
+            signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -1,0 +1,127 @@
+"""`kitaru executions`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from kitaru_zenml.engine.status import ExecutionStatus
+from kitaru_zenml.errors import KitaruUsageError
+from kitaru_zenml.surfaces.cli.output import Result, client, renders
+
+if TYPE_CHECKING:
+    from kitaru_zenml.operations.models import Execution
+
+group = click.Group("executions", help="Inspect and steer executions. An ID may be a unique prefix.")
+
+_ID = click.argument("exec_id", metavar="ID")
+_DETACH = click.option("--detach", is_flag=True, help="Run the flow in the background, and return at once.")
+
+
+@group.command("list")
+@click.option("--status", metavar="STATUS", help=f"One of {', '.join(ExecutionStatus)}.")
+@click.option("--flow", help="Only the executions of this flow.")
+@click.option("--limit", "--size", "limit", type=int, default=20, show_default=True, help="How many to show.")
+@click.option("--page", type=int, default=1, help="Which page of that size.")
+@renders
+def list_(status: str | None, flow: str | None, limit: int, page: int) -> Result:
+    """List executions, newest first."""
+    from kitaru_zenml.operations import documents
+    from kitaru_zenml.surfaces.cli import views
+
+    found = client().executions.list(flow=flow, status=status, limit=limit, page=page)
+    next_page = page + 1 if len(found) == limit else None
+    return Result(
+        lambda: [documents.summary(one) for one in found], lambda: views.executions(found, next_page)
+    )
+
+
+@group.command()
+@_ID
+@renders
+def get(exec_id: str) -> Result:
+    """Show an execution: its calls, and its result, failure or open gate."""
+    from kitaru_zenml.operations import documents
+    from kitaru_zenml.surfaces.cli import views
+
+    execution = client().executions.get(exec_id)
+    return Result(lambda: documents.detail(execution), lambda: views.execution(execution))
+
+
+@group.command("input")
+@_ID
+@click.option("--value", metavar="JSON", help="The answer.")
+@click.option("--wait", metavar="NAME", help="The gate. Needed once the execution has more than one.")
+@click.option("--no-resume", is_flag=True, help="Record the answer, and leave the execution paused.")
+@click.option("--abort", is_flag=True, help="Give no answer, and cancel the execution.")
+@_DETACH
+@renders
+def input_(
+    exec_id: str, value: str | None, wait: str | None, no_resume: bool, abort: bool, detach: bool
+) -> Result:
+    """Answer the open gate, and resume."""
+    if abort == (value is not None) or (abort and no_resume):
+        raise KitaruUsageError("Give either --value JSON or --abort. --no-resume goes with --value.")
+    if value is None:
+        return _outcome(client().executions.abort_wait(exec_id, wait=wait, detach=detach))
+    answer = _json(value, "--value")
+    return _outcome(
+        client().executions.input(exec_id, value=answer, wait=wait, resume=not no_resume, detach=detach)
+    )
+
+
+@group.command()
+@_ID
+@_DETACH
+@renders
+def resume(exec_id: str, detach: bool) -> Result:
+    """Go on with a paused or crashed execution."""
+    return _outcome(client().executions.resume(exec_id, detach=detach))
+
+
+@group.command()
+@_ID
+@_DETACH
+@renders
+def retry(exec_id: str, detach: bool) -> Result:
+    """Go on with a failed or crashed execution. Finished calls do not run again."""
+    return _outcome(client().executions.retry(exec_id, detach=detach))
+
+
+@group.command()
+@_ID
+@click.option("--from", "from_", metavar="CHECKPOINT", required=True, help="The first call to run again.")
+@click.option("--args", metavar="JSON", default="{}", help="Flow arguments to change.")
+@click.option(
+    "--overrides", metavar="JSON", default="{}", help='Results to replace: {"checkpoint.NAME": ...}.'
+)
+@_DETACH
+@renders
+def replay(exec_id: str, from_: str, args: str, overrides: str, detach: bool) -> Result:
+    """Make a new execution that reuses what came before a call, and runs the rest."""
+    changes = {"args": _json(args, "--args"), "overrides": _json(overrides, "--overrides")}
+    return _outcome(client().executions.replay(exec_id, from_=from_, detach=detach, **changes))
+
+
+@group.command()
+@_ID
+@_DETACH
+@renders
+def cancel(exec_id: str, detach: bool) -> Result:
+    """Stop an execution at its next checkpoint. Its `finally` blocks run."""
+    return _outcome(client().executions.cancel(exec_id, detach=detach))
+
+
+def _json(text: str, option: str) -> Any:
+    from kitaru_zenml.runtime.typed_json import parse
+
+    return parse(text, option)
+
+
+def _outcome(execution: Execution) -> Result:
+    from kitaru_zenml.operations import documents
+    from kitaru_zenml.surfaces.cli import views
+
+    failed = execution.status in (ExecutionStatus.FAILED, ExecutionStatus.CRASHED)
+    return Result(lambda: documents.detail(execution), lambda: views.outcome(execution), int(failed))

@@ -1,0 +1,103 @@
+"""Executions and artifacts, for people."""
+
+from __future__ import annotations
+
+from datetime import datetime
+
+from kitaru_zenml.engine.status import ExecutionStatus as Status
+from kitaru_zenml.operations.models import ArtifactRef, CheckpointCall, Execution
+from kitaru_zenml.runtime import notices
+from kitaru_zenml.surfaces.cli import text
+
+_NEXT = {Status.FAILED: "retry", Status.CRASHED: "resume", Status.PAUSED: "resume"}
+_MAX_RESULT = 2000
+
+
+def executions(found: list[Execution], next_page: int | None) -> None:
+    if not found:
+        text.line("No executions found. A flow's `.run()` starts one.")
+        return
+    rows = [
+        (one.exec_id, one.flow_name, one.status, _time(one.started_at), _took(one), _note(one))
+        for one in found
+    ]
+    text.table(("ID", "FLOW", "STATUS", "STARTED", "TOOK", "NOTE"), rows)
+    if next_page:
+        text.line(f"For older ones, add --page {next_page}.")
+
+
+def execution(one: Execution) -> None:
+    text.fields(
+        {
+            "Execution": one.exec_id,
+            "Flow": one.flow_name,
+            "Status": one.status,
+            "Reason": one.status_reason,
+            "Arguments": text.brief(one.arguments, 200) if one.arguments else None,
+            "Replay of": one.original_exec_id,
+            "Stack": one.stack_name,
+            "Started": _time(one.started_at),
+            "Took": _took(one),
+        }
+    )
+    if one.checkpoints:
+        text.line()
+        rows = [(call.name, call.status, _took(call), _call_note(call)) for call in one.checkpoints]
+        text.table(("CHECKPOINT", "STATUS", "TOOK", "NOTE"), rows)
+    if one.status not in (Status.RUNNING, Status.CANCELLED):
+        text.line()
+        _ending(one)
+
+
+def outcome(one: Execution) -> None:
+    if not one.pending_wait:
+        text.line(f"Execution {one.exec_id} is {one.status}. {one.status_reason or ''}".strip())
+    _ending(one)
+
+
+def artifacts(found: list[ArtifactRef]) -> None:
+    if not found:
+        text.line("No artifacts yet. Each finished checkpoint makes one.")
+        return
+    text.table(
+        ("NAME", "CHECKPOINT", "ZENML ID"), [(one.name, one.producing_call, one.artifact_id) for one in found]
+    )
+
+
+def _ending(one: Execution) -> None:
+    if one.status == Status.COMPLETED:
+        text.line(f"Result: {text.brief(one.result_view, _MAX_RESULT)}")
+    if one.failure:
+        text.line(one.failure.traceback.rstrip())
+    if one.status == Status.PAUSED and one.pending_wait and not one.pending_wait.is_overdue:
+        text.line(notices.how_to_answer(one.exec_id, one.pending_wait))
+    elif verb := _NEXT.get(one.status):
+        text.line(f"To go on: {notices.command('executions', verb, one.exec_id)}")
+
+
+def _note(one: Execution) -> str:
+    if one.failure:
+        return text.brief(f"{one.failure.exception_type}: {one.failure.message}")
+    if gate := one.pending_wait:
+        return text.brief(f"{gate.name}: {gate.question or ''}")
+    return text.brief(one.status_reason or "")
+
+
+def _call_note(call: CheckpointCall) -> str:
+    notes = [
+        call.parent and f"in {call.parent}",
+        call.reused and f"reused ({call.reused})",
+        call.attempts > 1 and f"{call.attempts} attempts",
+        call.failure and text.brief(f"{call.failure.exception_type}: {call.failure.message}"),
+    ]
+    return ", ".join(note for note in notes if isinstance(note, str))
+
+
+def _time(when: datetime | None) -> str | None:
+    return notices.moment(when) if when else None
+
+
+def _took(timed: Execution | CheckpointCall) -> str | None:
+    if timed.started_at and timed.ended_at:
+        return notices.duration((timed.ended_at - timed.started_at).total_seconds())
+    return None
