@@ -1,0 +1,1 @@
+"""Times Kitaru beside other ways to record a call. Run `python -m benchmarks`."""
