@@ -16,6 +16,7 @@ from kitaru_zenml.engine.values import stop_if_importing
 from kitaru_zenml.errors import KitaruContextError, KitaruUsageError
 from kitaru_zenml.runtime import programs
 from kitaru_zenml.runtime.programs import Program
+from kitaru_zenml.runtime.tracebacks import users_frames
 
 if TYPE_CHECKING:
     from kitaru_zenml.authoring.handles import FlowHandle
@@ -66,6 +67,7 @@ class Flow(Decorated, Generic[P, R]):
     def run(self: Flow[P, Coroutine[Any, Any, T]], *args: P.args, **kwargs: P.kwargs) -> FlowHandle[T]: ...
     @overload
     def run(self, *args: P.args, **kwargs: P.kwargs) -> FlowHandle[R]: ...
+    @users_frames
     def run(self, *args: Any, **kwargs: Any) -> FlowHandle[Any]:
         """Run until the flow completes or pauses. Raises `KitaruExecutionError` if it fails."""
         return self._launcher(args, kwargs)(False)
@@ -74,6 +76,7 @@ class Flow(Decorated, Generic[P, R]):
     def start(self: Flow[P, Coroutine[Any, Any, T]], *args: P.args, **kwargs: P.kwargs) -> FlowHandle[T]: ...
     @overload
     def start(self, *args: P.args, **kwargs: P.kwargs) -> FlowHandle[R]: ...
+    @users_frames
     def start(self, *args: Any, **kwargs: Any) -> FlowHandle[Any]:
         """Return once the execution exists. The process does not exit before it completes or pauses."""
         return self._launcher(args, kwargs)(True)
@@ -88,8 +91,9 @@ class Flow(Decorated, Generic[P, R]):
         """`run`, without blocking the event loop. An async flow gets a loop of its own."""
         from kitaru_zenml.runtime.threads import in_background
 
-        launch = self._launcher(args, kwargs)
-        return await asyncio.wrap_future(in_background(lambda: launch(False)))
+        with users_frames:
+            launch = self._launcher(args, kwargs)
+            return await asyncio.wrap_future(in_background(lambda: launch(False)))
 
     @overload
     def __get__(self, instance: None, owner: type) -> Self: ...

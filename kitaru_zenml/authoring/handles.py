@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import concurrent.futures
-import sys
 import time
 from contextlib import suppress
 from typing import Any, Generic, TypeVar, cast
@@ -17,6 +16,7 @@ from kitaru_zenml.errors import KitaruPausedError, KitaruStateError, KitaruTimeo
 from kitaru_zenml.runtime import answers, control, dispatch, notices, results, standing, starts, threads
 from kitaru_zenml.runtime.launch import Launch
 from kitaru_zenml.runtime.programs import Program
+from kitaru_zenml.runtime.tracebacks import users_frames
 
 R = TypeVar("R", covariant=True)
 
@@ -39,6 +39,7 @@ class FlowHandle(Generic[R]):
     def status(self) -> Status:
         return self._run.refresh().status()
 
+    @users_frames
     def wait(self, timeout: options.Duration | None = None, through_gates: bool = False) -> R:
         """The flow's return value.
 
@@ -58,6 +59,7 @@ class FlowHandle(Generic[R]):
             if not (gate and terminal.ask(self._run, gate)):
                 raise self._paused(history)
 
+    @users_frames
     def get(self) -> R:
         """The flow's return value, without waiting."""
         return self.wait(timeout=0)
@@ -102,7 +104,6 @@ class FlowHandle(Generic[R]):
             notice += (
                 "\nOnly this process has the flow: resume it here, with KitaruClient or `through_gates=True`."
             )
-        _end_calmly_if_uncaught()
         return KitaruPausedError(notice, self.exec_id)
 
 
@@ -128,20 +129,3 @@ def launch(
     if status not in (Status.COMPLETED, Status.PAUSED):
         raise results.no_result(run, status, control.history_of(run), ending.error if ending else None)
     return handle
-
-
-def _end_calmly_if_uncaught() -> None:
-    """A pause is how a script is meant to end, so it gets status 0 and no traceback."""
-    previous = sys.excepthook
-    if getattr(previous, "__module__", None) == __name__:
-        return
-
-    def hook(kind: type[BaseException], error: BaseException, traceback: Any) -> None:
-        if not isinstance(error, KitaruPausedError):
-            previous(kind, error, traceback)
-            return
-        print(error)
-        if not (sys.flags.interactive or hasattr(sys, "ps1")):
-            sys.exit(0)
-
-    sys.excepthook = hook

@@ -70,6 +70,13 @@ def adapt() -> None:
     Client.active_stack_model = property(lambda client: _stack.get() or saved.fget(client))  # type: ignore[method-assign,assignment]
     # Every client rewrites the configuration files in place, where another may read them half written.
     yaml_utils.write_yaml = _atomic_for_configuration(yaml_utils.write_yaml)
+    # Where `__main__` has no file, as in a notebook, ZenML would refuse to load even its own components.
+    beside_main = source_utils.get_implicit_source_root
+    source_utils.get_implicit_source_root = lambda: beside_main() if _main_file() else str(Path.cwd())
+
+
+def _main_file() -> str | None:
+    return getattr(sys.modules["__main__"], "__file__", None)
 
 
 def _atomic_for_configuration(write: Callable[..., None]) -> Callable[..., None]:
@@ -104,7 +111,7 @@ def ensure_source_root(folder: str, *, replace: bool = False) -> None:
     if replace:
         source_utils.set_custom_source_root(str(Client.find_repository() or folder))
     elif not (source_utils._CUSTOM_SOURCE_ROOT or Client.find_repository()):
-        main = getattr(sys.modules["__main__"], "__file__", None)
+        main = _main_file()
         if not (main and Path(folder).is_relative_to(Path(main).resolve().parent)):
             source_utils.set_custom_source_root(folder)
 

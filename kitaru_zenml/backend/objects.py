@@ -114,7 +114,7 @@ def _materializer_for(kind: type, allow_pickle: bool) -> type[BaseMaterializer]:
             return CloudpickleMaterializer
         raise Unstorable(
             f"a {kind.__qualname__} is not data. Return its contents, a pydantic model or a dataclass, "
-            "or register a ZenML materializer for it"
+            "register a ZenML materializer for it, or give the flow `allow_pickle=True`"
         )
     return materializer
 

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
-from zenml.enums import ExecutionStatus, MetadataResourceTypes, StackComponentType
+from zenml.enums import ExecutionStatus, StackComponentType
 from zenml.exceptions import EntityExistsError
-from zenml.models import PipelineRunRequest, RunMetadataResource, StackResponse
+from zenml.models import PipelineRunRequest, StackResponse
 from zenml.utils.time_utils import utc_now
 
 from kitaru_zenml.backend import internals, runs, storage
@@ -81,7 +81,7 @@ class Draft:
                 model, _ = zen.zen_store.get_or_create_run(request)
             except EntityExistsError:
                 return None
-            if arguments:
-                resource = RunMetadataResource(id=model.id, type=MetadataResourceTypes.PIPELINE_RUN)
-                zen.create_run_metadata({"arguments": arguments}, [resource])
-        return Run(model)
+        run = Run(model)
+        if arguments:
+            run.annotate("arguments", arguments)
+        return run

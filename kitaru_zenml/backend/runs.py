@@ -11,7 +11,14 @@ from uuid import UUID
 
 from zenml.artifact_stores import BaseArtifactStore
 from zenml.enums import ExecutionStatus as Zen
-from zenml.models import ExceptionInfo, PipelineRunResponse, PipelineRunUpdate, StackResponse
+from zenml.enums import MetadataResourceTypes
+from zenml.models import (
+    ExceptionInfo,
+    PipelineRunResponse,
+    PipelineRunUpdate,
+    RunMetadataResource,
+    StackResponse,
+)
 
 from kitaru_zenml.backend import stacks, storage
 from kitaru_zenml.backend.connection import calling_zenml
@@ -99,6 +106,12 @@ class Run:
             # A worker is on its way, or has yet to let go.
             return Status.RUNNING if self.journal.is_owned() else published
         return published
+
+    def annotate(self, name: str, value: Any) -> None:
+        """Show a small JSON value in the run's metadata."""
+        resource = RunMetadataResource(id=self.model.id, type=MetadataResourceTypes.PIPELINE_RUN)
+        with calling_zenml(f"record the {name} of execution {self.id}") as zen:
+            zen.create_run_metadata({name: value}, [resource])
 
     def move_to(
         self,

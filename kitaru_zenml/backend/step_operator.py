@@ -31,6 +31,7 @@ from kitaru_zenml.errors import KitaruStateError
 # So the schema of a gate with a deadline also takes this value, which means that time ran out.
 _EXPIRED = "kitaru:timed-out"
 _QUESTION_LIMIT = 255
+_DEADLINE = "kitaru_deadline"
 
 
 class KitaruStepOperator(BaseStepOperator):
@@ -44,6 +45,8 @@ class KitaruStepOperator(BaseStepOperator):
             schema = {"anyOf": [rest, {"const": _EXPIRED}], "$defs": schema.get("$defs", {})}
         question = clip(gate.question, _QUESTION_LIMIT) if gate.question else None
         metadata = gate.metadata | ({} if question == gate.question else {"full_question": gate.question})
+        if gate.deadline:
+            metadata[_DEADLINE] = gate.deadline.isoformat()
         with calling_zenml(f"open gate {gate.name}") as zen:
             zen.zen_store.create_run_wait_condition(
                 RunWaitConditionRequest(
@@ -72,8 +75,9 @@ class KitaruStepOperator(BaseStepOperator):
         if schema.get("anyOf", [None])[-1] == {"const": _EXPIRED}:
             schema = schema["anyOf"][0] | ({"$defs": schema["$defs"]} if schema["$defs"] else {})
         question = metadata.pop("full_question", pending.question)
+        deadline = datetime.fromisoformat(str(metadata.pop(_DEADLINE))) if _DEADLINE in metadata else None
         return PendingWait(
-            pending.name.partition("#")[0], str(question) if question else None, schema, metadata
+            pending.name.partition("#")[0], str(question) if question else None, schema, metadata, deadline
         )
 
     def reply(self, run: Run, condition: str, deadline: float | None) -> Reply | None:

@@ -106,9 +106,16 @@ class StepRuns:
         state.ended += 1
         state.running = None
 
-    def publish_result(self, end: Record) -> UUID:
-        name = f"{self._run.flow_name}::output"
-        return publish_value(self._run, end, name, self._origin, custom_name=False, may_exist=True)
+    def artifact_with(self, result: Record) -> UUID | None:
+        """The last checkpoint's artifact, if it holds the flow's result.
+
+        A run's output must be a step's: `zenml artifact prune` deletes the files of any other, and
+        then fails on the run's link to it.
+        """
+        for entry, attempt in reversed(self._history.attempts):
+            if entry.kind == "checkpoint" and attempt.kind == "done":
+                return self._state(entry).output if attempt.payload() == result.payload() else None
+        return None
 
     def stop_unfinished(self) -> None:
         """When an execution ends for good, no step of it may stay running."""

@@ -16,6 +16,7 @@ from kitaru_zenml.errors import KitaruNotFoundError, KitaruUsageError
 from kitaru_zenml.operations.models import ArtifactRef, Execution
 from kitaru_zenml.runtime import answers, control
 from kitaru_zenml.runtime.dispatch import Process
+from kitaru_zenml.runtime.tracebacks import users_frames
 
 _PAGE = 200
 
@@ -26,9 +27,11 @@ class Executions:
     def __init__(self, process: Process) -> None:
         self._process = process
 
+    @users_frames
     def get(self, exec_id: str) -> Execution:
         return Execution(runs.find(exec_id))
 
+    @users_frames
     def list(
         self, *, flow: str | None = None, status: str | None = None, limit: int | None = None, page: int = 1
     ) -> builtins.list[Execution]:
@@ -44,15 +47,18 @@ class Executions:
             itertools.islice((one for one in found if wanted in (None, one.status)), start, stop)
         )
 
+    @users_frames
     def latest(self, *, flow: str | None = None, status: str | None = None) -> Execution:
         for execution in self.list(flow=flow, status=status, limit=1):
             return execution.refresh()
         raise KitaruNotFoundError("There is no such execution.")
 
+    @users_frames
     def pending_waits(self, exec_id: str) -> builtins.list[PendingWait]:
         gate = self.get(exec_id).pending_wait
         return [gate] if gate else []
 
+    @users_frames
     def input(
         self, exec_id: str, *, value: Any, wait: str | None = None, resume: bool = True, detach: bool = False
     ) -> Execution:
@@ -64,24 +70,28 @@ class Executions:
             answers.answer(run, value, wait)
         return Execution(run.refresh())
 
+    @users_frames
     def abort_wait(self, exec_id: str, *, wait: str | None = None, detach: bool = False) -> Execution:
         """Refuse to answer the open gate, which cancels the execution."""
         run = runs.find(exec_id)
         answers.target(run, control.history_of(run), wait)
         return self.cancel(run.id, detach=detach)
 
+    @users_frames
     def resume(self, exec_id: str, *, detach: bool = False) -> Execution:
         """Go on with a paused or crashed execution."""
         process, run = self._worker(detach), runs.find(exec_id)
         control.carry_on(run, "resume", process)
         return Execution(run.refresh())
 
+    @users_frames
     def retry(self, exec_id: str, *, detach: bool = False) -> Execution:
         """Go on with a failed or crashed execution. Only the calls behind its failure run again."""
         process, run = self._worker(detach), runs.find(exec_id)
         control.carry_on(run, "retry", process)
         return Execution(run.refresh())
 
+    @users_frames
     def replay(
         self,
         exec_id: str,
@@ -100,6 +110,7 @@ class Executions:
         run = control.replay(runs.find(exec_id), from_, (args or {}) | flow_inputs, overrides or {}, process)
         return Execution(run.refresh())
 
+    @users_frames
     def cancel(self, exec_id: str, *, detach: bool = False) -> Execution:
         """Stop the flow at its next checkpoint. Its `finally` blocks run."""
         process, run = self._worker(detach), runs.find(exec_id)
@@ -112,11 +123,13 @@ class Executions:
 
 
 class Artifacts:
+    @users_frames
     def list(self, exec_id: str, *, name: str | None = None) -> builtins.list[ArtifactRef]:
         """Newest first."""
         found = Execution(runs.find(exec_id)).artifacts
         return [artifact for artifact in reversed(found) if name in (None, artifact.name)]
 
+    @users_frames
     def get(self, exec_id: str, name: str) -> ArtifactRef:
         """The newest artifact of this name, or the one that the call of this name made."""
         found = self.list(exec_id)

@@ -51,7 +51,7 @@ def run_worker(
 
 def run_here(run: Run, action: Action, program: Program | None, writer: Writer | None) -> Ending:
     ending = threads.outside_event_loop(lambda: worker.work(run, action, program, writer))
-    if ending.error and not isinstance(ending.error, Exception | BaseExceptionGroup):
+    if isinstance(ending.error, KeyboardInterrupt):
         raise ending.error
     return ending
 

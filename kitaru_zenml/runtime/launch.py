@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from dotenv import dotenv_values, load_dotenv
+from dotenv import dotenv_values
 
 from kitaru_zenml.engine.history import History
 from kitaru_zenml.engine.values import Modules
@@ -81,12 +81,11 @@ class Launch:
         loaded = (
             str(_file_of(module)) == self.modules["main"] if module == "__main__" else module in sys.modules
         )
-        variables = dotenv_values(self.dotenv, encoding=_ENCODING) if self.dotenv else {}
         return (
             loaded
             and self.has_this_python
             and str(Path.cwd()) == self.folder
-            and all(name in os.environ for name, value in variables.items() if value is not None)
+            and self._variables().keys() <= os.environ.keys()
         )
 
     def restore(self) -> None:
@@ -96,8 +95,15 @@ class Launch:
                 f"The execution was started in {self.folder}, which no longer exists. Put that folder back."
             )
         os.chdir(self.folder)
-        if self.dotenv:
-            load_dotenv(self.dotenv, encoding=_ENCODING)
+        for name, value in self._variables().items():
+            os.environ.setdefault(name, value)
+
+    def _variables(self) -> dict[str, str]:
+        try:
+            found = dotenv_values(self.dotenv, encoding=_ENCODING) if self.dotenv else {}
+        except (OSError, UnicodeError) as error:
+            raise KitaruStateError(f"{self.dotenv} cannot be read as UTF-8 text: {error}") from None
+        return {name: value for name, value in found.items() if value is not None}
 
     def program(self) -> Program:
         try:

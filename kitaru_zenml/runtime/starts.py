@@ -12,7 +12,6 @@ from kitaru_zenml.backend.objects import Objects, copy_objects
 from kitaru_zenml.backend.pipelines import Draft, RunPlan
 from kitaru_zenml.backend.runs import Run
 from kitaru_zenml.engine import forks
-from kitaru_zenml.engine.arguments import Arguments, Lineage
 from kitaru_zenml.engine.calls import cannot_store
 from kitaru_zenml.engine.definitions import source_of
 from kitaru_zenml.engine.history import History
@@ -21,6 +20,7 @@ from kitaru_zenml.engine.values import Codec, Modules, Unstorable, view
 from kitaru_zenml.errors import KitaruUsageError
 from kitaru_zenml.runtime.launch import Launch
 from kitaru_zenml.runtime.programs import Program
+from kitaru_zenml.runtime.typed_json import abridged
 
 _OVERRIDE_PREFIX = "checkpoint."
 
@@ -50,7 +50,7 @@ def start(
             raise cannot_store(f"An argument of {program.name}", "arguments", refusal) from None
         parameters = list(inspect.signature(program.function).parameters)
         writer.append("start", {"launch": launch.fields(), "source": source, "parameters": parameters}, data)
-        return _shown(view(data))
+        return abridged(view(data))
 
     return _create(draft, write)
 
@@ -68,6 +68,10 @@ def fork(original: Run, cut: str, arguments: dict[str, Any], overrides: dict[str
     if misnamed := [key for key in overrides if not key.startswith(_OVERRIDE_PREFIX)]:
         raise KitaruUsageError(f"The override {misnamed[0]!r} must have the form {_OVERRIDE_PREFIX}<name>.")
     results = {key.removeprefix(_OVERRIDE_PREFIX): value for key, value in overrides.items()}
+    if steps := [name for name in results if history.named(name).kind == "step"]:
+        raise KitaruUsageError(
+            f"{steps[0]} is a ZenML step, whose outputs are artifacts. Only a checkpoint takes an override."
+        )
     inherited = list(forks.inheritance(history, cut, results, changed=bool(arguments or results)))
     plan = RunPlan(
         original.flow_name, fields["source"], Launch.of(history).source_root, replay_of=original.id
@@ -85,7 +89,7 @@ def fork(original: Run, cut: str, arguments: dict[str, Any], overrides: dict[str
         for name, value in results.items():
             copy("override", {"name": name}, Codec(Modules()).encode(value))
         writer.sync()
-        return _shown(view(history.start.payload()) | given)
+        return abridged(view(history.start.payload()) | given)
 
     return _create(_draft(plan, str(original.stack.id)), write)
 
@@ -115,9 +119,3 @@ def _create(draft: Draft, write: Callable[[Writer], dict[str, Any]]) -> Started:
     existing = draft.existing()
     assert existing
     return Started(existing, None)
-
-
-def _shown(arguments: dict[str, Any]) -> dict[str, Any]:
-    """The arguments, cut down to what fits ZenML's metadata."""
-    shown: dict[str, Any] = view(Arguments(arguments, Codec(Modules()), Lineage()).summary)
-    return shown

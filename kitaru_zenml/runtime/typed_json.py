@@ -1,4 +1,4 @@
-"""JSON that people give: answers, arguments and overrides."""
+"""JSON that people give and read: answers, arguments, overrides and results."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from kitaru_zenml.engine.arguments import Arguments, Lineage
+from kitaru_zenml.engine.values import Codec, Modules, view
 from kitaru_zenml.errors import KitaruUsageError
 
 
@@ -34,3 +36,9 @@ def as_json(value: Any, what: str) -> Any:
         return json.loads(json.dumps(to_jsonable_python(value), allow_nan=False))
     except ValueError as error:
         raise KitaruUsageError(f"{what} is not JSON: {error}.") from None
+
+
+def abridged(named: dict[str, Any]) -> dict[str, Any]:
+    """JSON values, cut down to what fits ZenML's metadata."""
+    shown: dict[str, Any] = view(Arguments(named, Codec(Modules()), Lineage()).summary)
+    return shown

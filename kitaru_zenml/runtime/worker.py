@@ -16,14 +16,14 @@ from kitaru_zenml.backend.objects import Objects
 from kitaru_zenml.backend.publisher import Publisher
 from kitaru_zenml.backend.runs import Run
 from kitaru_zenml.backend.step_operator import operator_for
-from kitaru_zenml.engine import gates
+from kitaru_zenml.engine import failures, gates
 from kitaru_zenml.engine.execution import Execution
 from kitaru_zenml.engine.flows import Ending, run_flow
 from kitaru_zenml.engine.gates import PendingWait
 from kitaru_zenml.engine.history import History
 from kitaru_zenml.engine.journal import Writer
 from kitaru_zenml.engine.status import ExecutionStatus as Status
-from kitaru_zenml.engine.values import Codec
+from kitaru_zenml.engine.values import Codec, view
 from kitaru_zenml.errors import (
     KitaruBackendError,
     KitaruDivergenceError,
@@ -36,6 +36,7 @@ from kitaru_zenml.runtime import notices, standing
 from kitaru_zenml.runtime.launch import Launch
 from kitaru_zenml.runtime.programs import Program
 from kitaru_zenml.runtime.standing import Action
+from kitaru_zenml.runtime.typed_json import abridged
 
 # What keeps today's code from continuing a journal. None of it is the execution's fault.
 _CODE_ERRORS = (KitaruDivergenceError, KitaruStateError, KitaruUsageError)
@@ -199,7 +200,9 @@ class _Worker:
         assert end
         with calling_zenml(f"finish execution {run.id}"):
             steps.stop_unfinished()
-            output = steps.publish_result(end) if status == Status.COMPLETED else None
+            output = steps.artifact_with(end) if status == Status.COMPLETED else None
+        if status == Status.COMPLETED and (result := view(end.payload())) is not None:
+            run.annotate("result", abridged({"result": result})["result"])
         if status == Status.CANCELLED and self._operator.open_condition(run):
             with suppress(KitaruStateError):
                 self._operator.abort(run)
@@ -213,7 +216,10 @@ class _Worker:
             if self._run.published_status == Status.RUNNING:
                 self._publisher.drain()
             self._writer.check()
-            self._run.move_to(self._before, str(error).partition("\n")[0])
+            if self._action == "start":  # it had no earlier status, and must not pass for a crash
+                self._run.move_to(Status.FAILED, error=failures.describe(error))
+            else:
+                self._run.move_to(self._before, str(error).partition("\n")[0])
 
     def _record(self, kind: str, fields: dict[str, Any]) -> None:
         self._history.apply(self._writer.append(kind, fields))

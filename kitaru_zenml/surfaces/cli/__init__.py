@@ -3,9 +3,10 @@
 import click
 
 from kitaru_zenml.surfaces.cli import artifacts, executions, project
+from kitaru_zenml.surfaces.cli.output import Root
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(cls=Root, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="kitaru-zenml")
 def main() -> None:
     """Durable execution for AI agents, on ZenML."""

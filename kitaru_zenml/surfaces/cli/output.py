@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import json
 import os
+import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
-from kitaru_zenml.errors import KitaruError
+from kitaru_zenml.errors import KitaruError, KitaruUsageError
 
 if TYPE_CHECKING:
     from kitaru_zenml.operations.client import KitaruClient
+
+_INTERRUPTED = 130
 
 
 @dataclass(frozen=True)
@@ -60,32 +62,54 @@ def _as_text(command: Callable[[], Result]) -> int:
 
         click.echo(f"Error: {printable(str(error))}", err=True)
         return 1
+    except KeyboardInterrupt:
+        return _INTERRUPTED
     return result.exit_code
 
 
 def _as_json(command: Callable[[], Result]) -> int:
     context = click.get_current_context()
-    name = ".".join(context.command_path.removeprefix(context.find_root().command_path).split())
-    with _stdout_to_stderr():
+    with _take_stdout() as stdout:
         try:
             result = command()
             data, code = result.data(), result.exit_code
             body = {"items": data, "count": len(data)} if isinstance(data, list) else {"item": data}
         except KitaruError as error:
-            body, code = {"error": {"type": type(error).__name__, "message": str(error)}}, 1
-    click.echo(json.dumps({"command": name, **body}, indent=2, default=lambda moment: moment.isoformat()))
+            body, code = _error(error), 1
+        except KeyboardInterrupt:
+            body, code = _error(KeyboardInterrupt("Interrupted.")), _INTERRUPTED
+        click.echo(_document(context, body), stdout)
     return code
 
 
-@contextlib.contextmanager
-def _stdout_to_stderr() -> Iterator[None]:
-    """At the level of descriptors, since the flow may start programs that print."""
-    saved = os.dup(1)
+def _error(error: BaseException) -> dict[str, Any]:
+    return {"error": {"type": type(error).__name__, "message": str(error)}}
+
+
+def _document(context: click.Context, body: dict[str, Any]) -> str:
+    name = ".".join(context.command_path.removeprefix(context.find_root().command_path).split())
+    return json.dumps({"command": name, **body}, indent=2, default=lambda moment: moment.isoformat())
+
+
+def _take_stdout() -> TextIO:
+    """By descriptor and for good: the flow's programs, threads and exit handlers may all print."""
+    taken = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
-    try:
-        with contextlib.redirect_stdout(sys.stderr):
-            yield
-    finally:
-        sys.stdout.flush()
-        os.dup2(saved, 1)
-        os.close(saved)
+    sys.stdout = sys.stderr
+    return taken
+
+
+class Root(click.Group):
+    """A command that is mistyped never gets to read its `-o json`, and must give a document all the same."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["json"] = re.search(r"(?i)(^| )(-o ?|--output[ =])json( |$)", " ".join(args))
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except click.UsageError as error:
+            if ctx.meta["json"]:
+                click.echo(_document(error.ctx or ctx, _error(KitaruUsageError(error.format_message()))))
+            raise
