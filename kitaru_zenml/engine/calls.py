@@ -5,8 +5,8 @@ from __future__ import annotations
 import asyncio
 import hashlib
 import time
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,11 +15,11 @@ from kitaru_zenml.engine.history import STEP_KINDS, Entry
 from kitaru_zenml.engine.journal import Record
 from kitaru_zenml.engine.scopes import Scope
 from kitaru_zenml.engine.values import Unstorable
-from kitaru_zenml.errors import KitaruSerializationError
+from kitaru_zenml.errors import KitaruError, KitaruSerializationError
 
 _MAX_BACKOFF = 60.0
 _POLL = 0.1
-# How much longer than the first time a replayed call waits to be abandoned again.
+# How much longer than the first time a replayed call waits to be given up on again.
 _ABANDON_GRACE = 1.0
 
 
@@ -42,6 +42,8 @@ class Call:
         self._policy = policy
         self._exempt = entry.outcome is None and self.execution.is_cleanup(scope)
         self._started = self.execution.clock()
+        # Replayed only once, since a flow may go on to await a future again.
+        self._given_up = entry.given_up
         # What this worker's own attempt gave, which saves reading it back.
         self._value: tuple[bytes, Any] | None = None
         self._error: Exception | None = None
@@ -63,16 +65,31 @@ class Call:
                 self._finish(inner, value)
 
     async def run_async(self, body: Callable[[], Awaitable[Any]]) -> Any:
-        recorded = self.entry.outcome or self.execution.history.inherited.get(self.entry.key)
-        if recorded and recorded.kind == "abandoned":
-            # The flow gave up on this call, at a timeout say. Let it give up again and take the same path.
-            await asyncio.sleep(recorded.fields["end"] - recorded.fields["start"] + _ABANDON_GRACE)
-        elif recorded:
-            await tasks.in_recorded_order(recorded.seq)
-        if not self.is_settled:
-            await tasks.shielded(self.execution, self._settle_async(body))
+        await self.awaited(lambda: tasks.shielded(self.execution, self._settle_async(body)))
         tasks.watch_if_failed(self)
         return self.result()
+
+    async def awaited(self, settling: Callable[[], Awaitable[None]]) -> None:
+        """Wait until the call is settled, so that races and timeouts come out on replay as they did live."""
+        entry, execution = self.entry, self.execution
+        given_up, self._given_up = self._given_up, None
+        if given_up:
+            # The flow gave up on this call, at a timeout say. Let it give up again and take the same path.
+            await asyncio.sleep(given_up.fields["after"] + _ABANDON_GRACE)
+            execution.record("awaited", {"key": entry.key}, sync=False)
+        if recorded := entry.outcome or execution.history.inherited.get(entry.key):
+            await tasks.in_recorded_order(recorded.seq)
+        try:
+            if not self.is_settled:
+                await settling()
+                if entry.outcome and not recorded:
+                    await tasks.after_recorded(entry.outcome.seq)
+        except asyncio.CancelledError:
+            # Even if the call has just finished: what counts is that the flow never saw its result.
+            if not (execution.signal or execution.cancelled or self.scope.call):
+                # No timeout that has fired can be longer than this worker's life.
+                execution.record("given_up", {"key": entry.key, "after": execution.clock() - execution.began})
+            raise
 
     async def _settle_async(self, body: Callable[[], Awaitable[Any]]) -> None:
         for pause in self._attempts():
@@ -99,8 +116,10 @@ class Call:
         entry, execution = self.entry, self.execution
         assert entry.outcome
         if self.has_failed:
-            error = self._error or execution.decode(entry, execution.read(entry.outcome))
-            failures.blame(error, entry.key, self.scope.parent)
+            error = self._error
+            if error is None:
+                error = execution.decode(entry, execution.read(entry.outcome))
+            execution.raised.add(error, entry.key, self.scope.parent)
             raise error
         if self._value:
             (data, value), self._value = self._value, None
@@ -143,8 +162,12 @@ class Call:
         ):
             fields = inherited.fields["fields"] | {"reused": "replay"}
             self._commit(inherited.fields["outcome"], execution.read(inherited), **fields)
-        elif self._policy.cache_key and (data := execution.cache.get(self._policy.cache_key)):
-            self._commit("done", data, reused="cache")
+        elif self._policy.cache_key:
+            # A cached value that cannot be read, or no longer fits its class, is a miss.
+            with suppress(KitaruError, OSError):
+                if data := execution.cache.get(self._policy.cache_key):
+                    self._value = data, execution.codec.decode(data)
+                    self._commit("done", data, reused="cache")
         return self.is_settled
 
     @contextmanager
@@ -159,7 +182,9 @@ class Call:
             yield inner
         except Exception as error:
             self._pass_signal_on()
-            self.fail(error, final=entry.failures >= self._policy.retries)
+            self.fail(
+                error, final=entry.failures >= self._policy.retries, causes=execution.causes(error, inner)
+            )
         except KeyboardInterrupt as interrupt:
             execution.stop(interrupt)
         except asyncio.CancelledError:
@@ -182,7 +207,9 @@ class Call:
         futures.raise_unread(inner)
         self.succeed(value)
         if self._policy.cache_key and self._value:
-            self.execution.cache.put(self._policy.cache_key, self._value[0])
+            # The call has succeeded, whatever becomes of the cache.
+            with suppress(KitaruError, OSError):
+                self.execution.cache.put(self._policy.cache_key, self._value[0])
 
     def succeed(self, value: Any, **fields: Any) -> None:
         try:
@@ -193,9 +220,7 @@ class Call:
         else:
             self._commit("done", self._value[0], **fields)
 
-    def fail(self, error: Exception, *, final: bool = True) -> None:
-        calls = self.execution.history.calls
-        causes = [key for key in failures.blamed(error, self.entry.key) if key in calls]
+    def fail(self, error: Exception, *, final: bool = True, causes: Sequence[str] = ()) -> None:
         self._error = error
         data = self.execution.codec.encode_error(error) if final else b""
         self._commit("failed", data, final=final, causes=causes, error=failures.describe(error))

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from itertools import pairwise
 
-from kitaru_zenml.engine.history import Entry, History
+from kitaru_zenml.engine.history import Entry, History, enclosing
 from kitaru_zenml.engine.values import view
 
 _MAX_SHOWN = 300
@@ -19,22 +20,25 @@ class Expected:
     def __init__(self, history: History) -> None:
         self._firm: dict[str, dict[str, Entry]] = defaultdict(dict)
         self._reopened: dict[str, dict[str, Entry]] = defaultdict(dict)
-        # The calls of branches that have not started yet, by parent scope and fingerprint.
-        self._in_branches: dict[tuple[str, str], dict[str, Entry]] = defaultdict(dict)
+        # For each parent scope and call, the branches under which that call was made.
+        self._in_branches: dict[tuple[str, str, str], dict[str, Entry]] = defaultdict(dict)
+        self._recorded: set[str] = {""}
+        self._entered: set[str] = set()
         for entry in history.calls.values():
-            scope = entry.details["scope"]
+            scope, label, fingerprint = (entry.details[name] for name in ("scope", "label", "fingerprint"))
             if entry.details.get("parent"):
                 continue
+            self._recorded.update(enclosing(scope))
             if entry.firm:
                 self._firm[scope][entry.key] = entry
-                if scope:
-                    self._in_branches[_kin(scope, entry.details["fingerprint"])][entry.key] = entry
+                for parent, branch in pairwise(enclosing(scope)):
+                    self._in_branches[parent, label, fingerprint].setdefault(branch, entry)
             elif entry.outcome is None:
                 self._reopened[scope][entry.key] = entry
 
     def enter(self, scope: str) -> None:
-        for entry in self._firm.get(scope, {}).values():
-            self._in_branches[_kin(scope, entry.details["fingerprint"])].pop(entry.key, None)
+        if scope in self._recorded:
+            self._entered.add(scope)
 
     def made(self, scope: str, key: str) -> None:
         for calls in (self._firm, self._reopened):
@@ -46,11 +50,8 @@ class Expected:
 
     def instead_of(self, scope: str, label: str, fingerprint: str) -> Entry | None:
         """The recorded call that should have come in place of this new one, if any."""
-        # The same call in a sibling that never started: the task's function has been renamed.
-        if scope and (twins := self._in_branches.get(_kin(scope, fingerprint))):
-            for twin in twins.values():
-                if twin.details["label"] == label:
-                    return twin
+        if twin := self._before_renaming(scope, label, fingerprint):
+            return twin
         expected = self.next_in(scope)
         if expected is None:
             return None
@@ -60,6 +61,19 @@ class Expected:
                 self.made(scope, failed.key)
                 return None
         return expected
+
+    def _before_renaming(self, scope: str, label: str, fingerprint: str) -> Entry | None:
+        """The same call, recorded under a task of another name that has not started: it has been renamed."""
+        for parent, branch in pairwise(enclosing(scope)):
+            twins = self._in_branches.get((parent, label, fingerprint))
+            if not twins or branch in self._recorded:
+                continue
+            for other, twin in list(twins.items()):
+                if other in self._entered:
+                    del twins[other]
+                elif other.rpartition("#")[0] != branch.rpartition("#")[0]:
+                    return twin
+        return None
 
 
 def show_call(label: str, arguments: bytes) -> str:
@@ -78,7 +92,3 @@ def explain(exec_id: str, expected: Entry, now: str) -> str:
         "If the code has not changed, the flow's body is not deterministic: use kitaru.now(), "
         "kitaru.uuid4() and kitaru.random(), and read outside state in a checkpoint."
     )
-
-
-def _kin(scope: str, fingerprint: str) -> tuple[str, str]:
-    return scope.rpartition("/")[0], fingerprint

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
-from kitaru_zenml.engine import divergence
+from kitaru_zenml.engine import divergence, failures, scopes
 from kitaru_zenml.engine.arguments import Arguments, Lineage
 from kitaru_zenml.engine.cleanup import cleaning_up
 from kitaru_zenml.engine.history import Entry, History, Kind
@@ -53,9 +53,15 @@ class Execution:
         self.also_waiting: set[str] = set()
         # Turns what stands for a value in a flow, such as a ZenML artifact, into the value.
         self.resolve: Callable[[Any], Any] | None = None
+        # Which call raised an exception, and which calls the flow made while it was handling one.
+        self.raised = failures.Marks()
+        self.handled = failures.Marks()
+        self.began = clock()
+        # A flow that is started in an `except` block sees that block's exception all along.
+        self._callers_error = sys.exception()
         self._writer = writer
         self._lock = threading.RLock()
-        self._names = {entry.name for entry in history.calls.values()}
+        self._names = {entry.name for entry in history.calls.values()} | set(history.reserved.values())
         self._repeats: dict[str, int] = {}
 
     def arguments(self, named: Mapping[str, Any]) -> Arguments:
@@ -66,22 +72,28 @@ class Execution:
         self._obey_signal(scope)
         with self._lock:
             key = scope.next_key(kind, label, arguments.fingerprint)
+            error = None if sys.exception() is self._callers_error else sys.exception()
+            if error is not None:
+                self.handled.add(error, key, scope.parent)
+            place = scope.next_place(label)
             if entry := self.history.calls.get(key):
                 self.expected.made(scope.path, key)
                 return entry
             self.admit(scope)
-            if expected := self.expected.instead_of(scope.path, label, arguments.fingerprint):
+            # A cancel may unwind a branch before it has made all its recorded calls again.
+            expected = self.expected.instead_of(scope.path, label, arguments.fingerprint)
+            if expected and not self.cancelled:
                 self.diverge(expected, divergence.show_call(label, arguments.summary))
             fields = {
                 "key": key,
                 "kind": kind,
-                "name": self._name(key, label),
+                "name": self.history.reserved.pop(place, None) or self._name(key, label),
                 "label": label,
                 "scope": scope.path,
                 "fingerprint": arguments.fingerprint,
             }
             details.update(parent=scope.parent, after=scope.after, inputs=arguments.inputs)
-            details["unwinding"] = None if sys.exception() is None else True
+            details["unwinding"] = None if error is None else True
             fields.update((name, value) for name, value in details.items() if value not in _EMPTY)
             self.record("call", fields, arguments.summary, sync=False)
             return self.history.calls[key]
@@ -128,6 +140,12 @@ class Execution:
             self.record("define", definition, sync=False)
         return identifier
 
+    def causes(self, error: BaseException, scope: Scope) -> list[str]:
+        """The failed calls of a body that `error` ended: those behind it, and those that it left unread."""
+        submitted = list(scope.futures.items())
+        unread = [call.entry.key for future, call in submitted if call.has_failed and not future.was_read]
+        return list(dict.fromkeys([*self.raised.behind(error, scope.parent), *unread]))
+
     def decode(self, entry: Entry, data: bytes) -> Any:
         try:
             return self.codec.decode(data)
@@ -152,6 +170,8 @@ class Execution:
         raise Cancelled(f"execution {self.id} was cancelled")
 
     def stop(self, signal: BaseException) -> NoReturn:
+        if scope := scopes.active.get():
+            self.cut_short.add(scope.parent)
         with self._lock:
             pausing = isinstance(self.signal, Suspended)
             if self.signal is None or (pausing and not isinstance(signal, Suspended)):

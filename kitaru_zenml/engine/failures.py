@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import traceback
+import uuid
 from collections.abc import Iterator
 from types import TracebackType
 from typing import Any
@@ -26,15 +27,23 @@ def chain(error: BaseException | None) -> Iterator[BaseException]:
             pending += current.exceptions
 
 
-def blame(error: BaseException, key: str, parent: str | None) -> None:
-    """Mark the exception as raised by a call, which was made inside `parent` or by the flow."""
-    vars(error).setdefault("__kitaru_calls__", []).append((parent, key))
+class Marks:
+    """Ties exceptions to calls, for one run of a flow.
 
+    An exception may outlive its run and come back as the context of another, so a mark names its run.
+    """
 
-def blamed(error: BaseException, parent: str | None) -> list[str]:
-    """The keys of the calls made directly in `parent` that are behind this exception."""
-    marks = (mark for link in chain(error) for mark in vars(link).get("__kitaru_calls__", ()))
-    return list(dict.fromkeys(key for made_in, key in marks if made_in == parent))
+    def __init__(self) -> None:
+        self._run = uuid.uuid4().hex
+
+    def add(self, error: BaseException, key: str, parent: str | None) -> None:
+        """Tie the exception to a call, which was made inside `parent` or by the flow."""
+        vars(error).setdefault("__kitaru_calls__", []).append((self._run, parent, key))
+
+    def behind(self, error: BaseException, parent: str | None) -> list[str]:
+        """The keys of the calls made directly in `parent` that are tied to this exception or its causes."""
+        marks = (mark for link in chain(error) for mark in vars(link).get("__kitaru_calls__", ()))
+        return list(dict.fromkeys(mark[-1] for mark in marks if mark[:2] == (self._run, parent)))
 
 
 def hide_machinery(error: BaseException) -> BaseException:

@@ -38,7 +38,7 @@ def run_flow(execution: Execution, body: Callable[[], Any]) -> Ending:
             error = raised
         futures.wait_for(scope)
     try:
-        return _end(execution, result, error)
+        return _end(scope, result, error)
     except Halted as halted:
         raise halted.error from None
 
@@ -63,7 +63,8 @@ async def _flow(body: Any) -> Any:
     return await body
 
 
-def _end(execution: Execution, result: bytes, error: BaseException | None) -> Ending:
+def _end(scope: Scope, result: bytes, error: BaseException | None) -> Ending:
+    execution = scope.execution
     # The signal decides, not what came out of the flow, which may have wrapped or swallowed it.
     signal = execution.signal
     if isinstance(signal, Halted):
@@ -76,10 +77,12 @@ def _end(execution: Execution, result: bytes, error: BaseException | None) -> En
     elif isinstance(signal, Suspended):
         ending = Ending("paused", waiting=signal.entry)
         fields.update(waiting=signal.entry.key, also_waiting=len(execution.also_waiting))
-    elif error:
+    elif error is not None:
         ending = Ending("failed", error=error)
-        causes = [key for key in failures.blamed(error, None) if key in execution.history.calls]
-        fields.update(causes=causes, error=failures.describe(error))
+        cleanups = [key for key in execution.handled.behind(error, None) if key in execution.history.calls]
+        fields.update(
+            causes=execution.causes(error, scope), cleanups=cleanups, error=failures.describe(error)
+        )
         result = execution.codec.encode_error(error)
     else:
         for path in ("", f"/{_flow.__name__}#1"):

@@ -7,6 +7,7 @@ from typing import Any
 
 from kitaru_zenml.engine.history import STEP_KINDS, Entry, History
 from kitaru_zenml.engine.journal import Record
+from kitaru_zenml.engine.scopes import place
 
 
 def inheritance(
@@ -20,20 +21,39 @@ def inheritance(
     first = history.named(cut, (*STEP_KINDS, "gate", "timer"))
     rerun = {entry.key for entry in history.behind(history.end)} if history.end else set()
     # A parent that was reused would never reach its child.
-    for entry in (first, *map(history.named, overridden)):
+    replaced = [history.named(name) for name in overridden]
+    for entry in (first, *replaced):
         rerun.update(ancestor.key for ancestor in _with_ancestors(history, entry))
     kept = [
         (entry, entry.outcome)
         for entry in history.calls.values()
         if entry.outcome and entry.outcome.kind != "abandoned"
         if entry.claim.seq < first.claim.seq and entry.key not in rerun
-        # The clean-up after a failure that a retry has since put right.
-        if entry.firm or not entry.details.get("unwinding")
+        if _stands(entry)
         if not (changed and entry.kind == "gate")
     ]
     for entry, outcome in sorted(kept, key=lambda pair: pair[1].seq):
         carried = {name: outcome.fields[name] for name in ("error", "expired") if name in outcome.fields}
         yield {"key": entry.key, "name": entry.name, "outcome": outcome.kind, "fields": carried}, outcome
+    for entry in replaced:
+        # A child's scope changes with its parent's arguments, so it is found by its name alone.
+        if not entry.details.get("parent"):
+            yield {"place": _place(history, entry), "name": entry.name}, Record(0, "done", {}, b"null")
+
+
+def _place(history: History, entry: Entry) -> str:
+    scope, label = entry.details["scope"], entry.details["label"]
+    earlier = sum(
+        (other.details["scope"], other.details["label"]) == (scope, label) and _stands(other)
+        for other in history.calls.values()
+        if other.claim.seq < entry.claim.seq
+    )
+    return place(scope, label, earlier + 1)
+
+
+def _stands(entry: Entry) -> bool:
+    """False for what a retry has left behind: a call whose arguments were fixed, or a failure's clean-up."""
+    return entry.firm or not (entry.outcome is None or entry.details.get("unwinding"))
 
 
 def _with_ancestors(history: History, entry: Entry) -> Iterator[Entry]:

@@ -28,18 +28,20 @@ class Future(Generic[T]):
         self._settled: concurrent.futures.Future[None] = concurrent.futures.Future()
         self._settled.set_running_or_notify_cancel()
         self._value: tuple[T] | None = None
-        self._read = False
+        self._call: Call | None = None
+        self.was_read = False
 
     def result(self) -> T:
         """Wait for the call, then return its value or raise its exception."""
-        self._read = True
+        self.was_read = True
         self._settled.result()
         if self._value is None:
             self._value = (self._fetch(),)
         return self._value[0]
 
     def __await__(self) -> Generator[Any, None, T]:
-        yield from asyncio.wrap_future(self._settled).__await__()
+        if self._call:
+            yield from self._call.awaited(lambda: asyncio.wrap_future(self._settled)).__await__()
         return self.result()
 
 
@@ -85,7 +87,7 @@ _pools: WeakKeyDictionary[object, dict[str | None, _Pool]] = WeakKeyDictionary()
 
 def submit(call: Call, body: Callable[[], Any], future: Future[T]) -> Future[T]:
     scope = call.scope
-    scope.futures[future] = None
+    scope.futures[future] = future._call = call
 
     def settle() -> None:
         try:
@@ -133,7 +135,7 @@ def raise_unread(scope: Scope) -> None:
     """Raise the failures of the submitted calls whose results nobody asked for."""
     errors = []
     for future in list(scope.futures):
-        if not future._read:
+        if not future.was_read:
             try:
                 future.result()
             except Exception as error:

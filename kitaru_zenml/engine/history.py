@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -28,6 +30,8 @@ class Entry:
     failures: int = 0
     # A firm call must be made again on resume. A retry loosens those that a failure led to.
     firm: bool = True
+    # Set if the flow stopped waiting for the call, at a timeout say.
+    given_up: Record | None = None
     # For a gate: the asking that stands, and how many there have been.
     asked: Record | None = None
     askings: int = 0
@@ -46,6 +50,8 @@ class History:
         # Outcomes that a replay took over from its original, by key, and its overrides, by name.
         self.inherited: dict[str, Record] = {}
         self.overrides: dict[str, Record] = {}
+        # The names of overridden calls, by place. Names that are given as calls come depend on timing.
+        self.reserved: dict[str, str] = {}
         self.end: Record | None = None
         # Every ended attempt, in order. ZenML has the first `published` of them.
         self.attempts: list[tuple[Entry, Record]] = []
@@ -67,6 +73,10 @@ class History:
                 self.calls[fields["key"]] = Entry(record, fields["key"], fields["kind"], fields["name"])
             case "done" | "failed" | "abandoned":
                 self._end_attempt(self.calls[fields["key"]], record)
+            case "given_up":
+                self.calls[fields["key"]].given_up = record
+            case "awaited":
+                self.calls[fields["key"]].given_up = None
             case "asked":
                 entry = self.calls[fields["key"]]
                 entry.asked = record
@@ -77,6 +87,8 @@ class History:
                 entry.asked = None
             case "define":
                 self.definitions[fields["id"]] = fields
+            case "inherit" if "place" in fields:
+                self.reserved[fields["place"]] = fields["name"]
             case "inherit":
                 self.inherited[fields["key"]] = record
             case "override":
@@ -113,7 +125,8 @@ class History:
     def _end_attempt(self, entry: Entry, record: Record) -> None:
         entry.attempts.append(record)
         self.attempts.append((entry, record))
-        self.has_own_outcomes |= "reused" not in record.fields
+        self.has_own_outcomes |= record.fields.get("reused") != "replay"
+        entry.firm = True
         entry.failures += record.kind == "failed"
         if record.fields.get("final", True):
             entry.outcome = record
@@ -122,20 +135,45 @@ class History:
                 _reopen(child)
 
     def _retry(self) -> None:
-        failed = self.behind(self.end) if self.end else []
-        first_failure = min((entry.attempts[-1].seq for entry in failed), default=float("inf"))
+        end, self.end = self.end, None
+        failed = self.behind(end) if end else []
+        cleanups = end.fields.get("cleanups", ()) if end else ()
+        first_failure = min((entry.attempts[-1].seq for entry in failed), default=math.inf)
+        first_cleanup = min((self.calls[key].claim.seq for key in cleanups), default=math.inf)
+        latest = {
+            entry.details["scope"]: entry.claim.seq
+            for entry in self.calls.values()
+            if entry.claim.seq < first_cleanup
+        }
+
+        def went_on(entry: Entry, record: Record) -> bool:
+            return any(latest.get(scope, 0) > record.seq for scope in enclosing(entry.details["scope"]))
+
         for entry in self.calls.values():
+            outcome = entry.outcome
             # The flow may have made this call only because of the failure, and need not make it again.
-            if entry.claim.seq > first_failure or entry.details.get("unwinding"):
+            if entry.claim.seq >= min(first_failure, first_cleanup):
                 entry.firm = False
                 # What the retry finds may differ from what this gate's approver saw.
-                if entry.kind == "gate" and entry.outcome:
+                if entry.kind == "gate" and outcome:
                     _reopen(entry)
-            if entry.outcome and entry.outcome.kind == "abandoned":
-                _reopen(entry)
+                    continue
+            # A timeout that the flow dealt with must happen again, like any failure that it caught.
+            if entry.given_up and not went_on(entry, entry.given_up):
+                entry.given_up = None
+                if not outcome or outcome.kind == "abandoned":
+                    _reopen(entry)
+            # `gather` raises only the first of its failures, and each of the rest would take a retry.
+            late = outcome and outcome.kind == "failed" and outcome.seq > first_failure
+            if outcome and late and not entry.details.get("parent") and not went_on(entry, outcome):
+                failed += (entry, *self.behind(outcome))
         for entry in failed:
             _reopen(entry)
-        self.end = None
+
+
+def enclosing(scope: str) -> list[str]:
+    """The scope, and those that it branched from."""
+    return list(itertools.accumulate(scope.split("/"), "{}/{}".format))
 
 
 def _reopen(entry: Entry) -> None:

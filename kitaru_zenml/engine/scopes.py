@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from kitaru_zenml.errors import KitaruContextError
 
 if TYPE_CHECKING:
+    from kitaru_zenml.engine.calls import Call
     from kitaru_zenml.engine.execution import Execution
     from kitaru_zenml.engine.futures import Future
     from kitaru_zenml.engine.history import Entry
@@ -42,7 +43,7 @@ class Scope:
     after: tuple[str, ...] = ()
     counts: dict[str, int] = field(default_factory=dict)
     # The submitted calls that this body must wait for. Its branches share the set.
-    futures: dict[Future[Any], None] = field(default_factory=dict)
+    futures: dict[Future[Any], Call] = field(default_factory=dict)
 
     @property
     def parent(self) -> str | None:
@@ -52,6 +53,11 @@ class Scope:
         """Who a call is: its scope, its name and arguments, and how many such came before it here."""
         identity = self._number(f"{kind}:{label}:{fingerprint}")
         return hashlib.sha256(f"{self.path}/{identity}".encode()).hexdigest()[:32]
+
+    def next_place(self, label: str) -> str:
+        """Where a call stands, whatever its arguments are."""
+        count = self.counts[f"call {label}"] = self.counts.get(f"call {label}", 0) + 1
+        return place(self.path, label, count)
 
     def branch(self, label: str) -> Scope:
         """The scope of concurrent work that starts here, known by its name and the order of starting."""
@@ -67,6 +73,10 @@ class Scope:
     def _number(self, label: str) -> str:
         count = self.counts[label] = self.counts.get(label, 0) + 1
         return f"{label}#{count}"
+
+
+def place(path: str, label: str, count: int) -> str:
+    return f"{path}/{label}#{count}"
 
 
 def current(what: str) -> Scope | None:

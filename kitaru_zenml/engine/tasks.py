@@ -154,6 +154,12 @@ async def in_recorded_order(seq: int) -> None:
     await turn
 
 
+async def after_recorded(seq: int) -> None:
+    """Keep a new result behind those still being replayed, or a call that lost a race could now win it."""
+    if asyncio.get_running_loop() in _turns:
+        await in_recorded_order(seq)
+
+
 def _release_next(loop: asyncio.AbstractEventLoop, turns_left: int) -> None:
     # With nothing else ready to run, every reader has had its turn already.
     if turns_left and getattr(loop, "_ready", True):
