@@ -25,7 +25,8 @@ PATIENCE = 120
 
 OFFLINE = {
     "ZENML_ANALYTICS_OPT_IN": "false",
-    "OTEL_SDK_DISABLED": "true",
+    # Not OTEL_SDK_DISABLED, since ZenML writes its local step logs through that SDK.
+    **dict.fromkeys(("OTEL_TRACES_EXPORTER", "OTEL_METRICS_EXPORTER", "OTEL_LOGS_EXPORTER"), "none"),
     "LANGSMITH_TRACING": "false",
     "LANGCHAIN_TRACING_V2": "false",
     "OPENAI_AGENTS_DISABLE_TRACING": "1",

@@ -23,6 +23,7 @@ from zenml.execution.pipeline.dynamic.outputs import OutputArtifact
 from zenml.execution.pipeline.dynamic.run_context import DynamicPipelineRunContext
 from zenml.execution.pipeline.dynamic.utils import expand_mapped_inputs, load_step_run_outputs
 from zenml.execution.step.utils import launch_step
+from zenml.integrations.registry import integration_registry
 from zenml.logger import ZenMLLoggingHandler, init_logging
 from zenml.models import PipelineRunResponse, PipelineSnapshotResponse, StackResponse
 from zenml.pipelines.dynamic.pipeline_definition import DynamicPipeline
@@ -70,9 +71,21 @@ def adapt() -> None:
     Client.active_stack_model = property(lambda client: _stack.get() or saved.fget(client))  # type: ignore[method-assign,assignment]
     # Every client rewrites the configuration files in place, where another may read them half written.
     yaml_utils.write_yaml = _atomic_for_configuration(yaml_utils.write_yaml)
+    # A second thread would find the registry marked as filled while the first is still filling it.
+    integration_registry._initialize = _one_at_a_time(integration_registry._initialize)  # type: ignore[method-assign]
     # Where `__main__` has no file, as in a notebook, ZenML would refuse to load even its own components.
     beside_main = source_utils.get_implicit_source_root
     source_utils.get_implicit_source_root = lambda: beside_main() if _main_file() else str(Path.cwd())
+
+
+def _one_at_a_time(function: Callable[[], None]) -> Callable[[], None]:
+    lock = threading.RLock()
+
+    def locked() -> None:
+        with lock:
+            function()
+
+    return locked
 
 
 def _main_file() -> str | None:

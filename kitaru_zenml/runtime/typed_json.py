@@ -33,7 +33,9 @@ def parse(text: str, what: str) -> Any:
 
 def as_json(value: Any, what: str) -> Any:
     try:
-        return json.loads(json.dumps(to_jsonable_python(value), allow_nan=False))
+        return json.loads(json.dumps(to_jsonable_python(value), allow_nan=False, ensure_ascii=False).encode())
+    except UnicodeError:
+        raise KitaruUsageError(f"{what} is not UTF-8 text. Check the terminal's locale.") from None
     except ValueError as error:
         raise KitaruUsageError(f"{what} is not JSON: {error}.") from None
 

@@ -92,6 +92,7 @@ def test_a_bad_answer_leaves_the_gate_open(project):
         ("{'seats': 2}", "not JSON"),
         ('{"seats": NaN}', "not JSON"),
         ('{"seats": 2, "seats": 4}', "twice"),
+        ('{"seats": 2, "by": "Ren\udce9"}', "not UTF-8"),
         ('{"seats": "many"}', "$.seats"),
         ('{"seats": 3}', "seats come in pairs"),
     ]:

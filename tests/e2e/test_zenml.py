@@ -222,3 +222,85 @@ def test_an_override_of_a_step_is_refused(project):
     project.script(STEPS)
     replay = ("executions", "replay", project.run().exec_id, "--from", "report")
     assert "ZenML step" in project.error(*replay, "--overrides", '{"checkpoint.total": 1}')
+
+
+@pytest.mark.parametrize(
+    "value",
+    [r"'caf\udce9 \x00'", "float('nan')", "'é' * 200_000", "{str(n): [n] for n in range(20_000)}", "{}"],
+    ids=["not-utf-8", "nan", "long", "wide", "empty"],
+)
+def test_awkward_values_fit_zenmls_fields(project, zen, value):
+    body = """
+        @checkpoint
+        def écho(value):
+            return value
+
+        @checkpoint
+        def fail(value):
+            raise ValueError(value)
+
+        @flow
+        def job(value):
+            try:
+                fail(value)
+            except ValueError:
+                kitaru.wait(str(value), metadata={"value": value})
+            return écho(value)
+    """
+    project.script(body, f"job.run({value})")
+    exec_id = project.run().exec_id
+    assert exec_id in project.cli("executions", "list").stdout
+    assert project.answer(exec_id, True)["status"] == "completed"
+    assert set(zen.get_pipeline_run(exec_id).steps) == {"fail", "écho"}
+
+
+def test_a_divergence_under_zenmls_resume_leaves_the_run_paused(project):
+    project.script(CALLS)
+    project.set("gated")
+    exec_id = project.answer(project.run().exec_id, True, "--no-resume")["exec_id"]
+    project.edit('"here"', '"there"')
+    project.run(ZENML, "pipeline", "runs", "resume", exec_id, status=1)
+    assert project.get(exec_id)["status"] == "paused"
+    project.edit('"there"', '"here"')
+    assert project.json("executions", "resume", exec_id)["status"] == "completed"
+    assert project.counts == {"fetch": 1, "count": 3}
+
+
+def test_zenml_retries_a_failed_run(project):
+    project.script(STEPS)
+    project.set("broken")
+    exec_id = project.run(status=1).exec_id
+    (project.folder / "broken.flag").unlink()
+    project.run(ZENML, "pipeline", "runs", "retry", exec_id)
+    assert project.get(exec_id)["result"] == "report 5"
+    assert project.counts == STEP_EFFECTS | {"total": 2}
+
+
+def test_a_gate_aborted_through_zenml_cancels_the_execution(project, zen):
+    project.script(CALLS)
+    project.set("gated")
+    exec_id = project.run().exec_id
+    condition = zen.get_pipeline_run(exec_id).active_wait_condition
+    zen.resolve_run_wait_condition(condition.id, resolution="abort")
+    assert project.get(exec_id)["status"] == "cancelled"
+
+
+def test_steps_bring_no_chatter_and_leave_logging_alone(project):
+    main = """
+        import logging
+        before = logging.root.level, logging.root.handlers[:]
+        job.run()
+        assert (logging.root.level, logging.root.handlers) == before
+    """
+    project.script(STEPS, main)
+    script = project.run(cold=True)
+    assert script.stdout == ""
+    assert all(line.startswith("kitaru: ") for line in script.stderr.splitlines()), script
+
+
+def test_zenml_keeps_what_a_step_prints_after_a_resume(project, zen):
+    project.script(STEPS.replace('effect("total")', 'print("adding up")'))
+    project.set("gated")
+    exec_id = project.answer(project.run().exec_id, True)["exec_id"]
+    files = [Path(logs.uri) for logs in zen.get_pipeline_run(exec_id).steps["total"].log_collection]
+    assert any("adding up" in file.read_text() for file in files if file.is_file())
