@@ -21,7 +21,7 @@ from kitaru_zenml.engine.journal import Record
 # Control characters, which can drive a terminal; marks that reorder text; and what UTF-8 cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _CATCH_UP_EVERY = 2.0
-_EXAMPLES: dict[str, Any] = {"boolean": True, "string": "text", "integer": 1, "number": 1, "array": []}
+_EXAMPLES: dict[str, Any] = {"boolean": True, "string": "...", "integer": 1, "number": 1, "array": []}
 
 
 def printable(text: str) -> str:
@@ -37,7 +37,7 @@ def say(line: str) -> None:
 
 def duration(seconds: float) -> str:
     if seconds < 1:
-        return f"{seconds * 1000:.0f} ms"
+        return f"{seconds * 1000:.{1 if seconds < 0.01 else 0}f} ms"
     return f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
 
 
@@ -81,7 +81,7 @@ class CatchUp:
 
 def command(*words: str) -> str:
     """A command line that works as printed, also where this environment has not been activated."""
-    script = Path(sys.executable).with_name("kitaru")
+    script = Path(sys.executable).parent.resolve() / "kitaru"
     on_path = shutil.which("kitaru")
     is_on_path = not script.exists() or (on_path and Path(on_path).resolve() == script.resolve())
     return shlex.join(["kitaru" if is_on_path else str(script), *words])

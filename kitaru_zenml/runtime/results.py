@@ -11,6 +11,7 @@ from kitaru_zenml.engine.history import History
 from kitaru_zenml.engine.journal import Record
 from kitaru_zenml.engine.status import ExecutionStatus as Status
 from kitaru_zenml.errors import KitaruError, KitaruExecutionError
+from kitaru_zenml.runtime import notices
 from kitaru_zenml.runtime.worker import codec_for
 
 
@@ -25,7 +26,7 @@ def no_result(
     if status == Status.CANCELLED:
         return KitaruExecutionError(f"{what} was cancelled.", run.id, status)
     if status == Status.CRASHED:
-        message = f"{what} has crashed. To go on: kitaru executions resume {run.id}"
+        message = f"{what} has crashed. To go on: {notices.command('executions', 'resume', run.id)}"
         return KitaruExecutionError(message, run.id, status)
     reason = ""
     if history.end and (failure := history.end.fields.get("error")):
@@ -34,7 +35,7 @@ def no_result(
             with suppress(KitaruError):
                 cause = load(run, history, history.end)
     error = KitaruExecutionError(
-        f"{what} failed{reason}\nOnce the cause is fixed: kitaru executions retry {run.id}", run.id, status
+        f"{what} failed{reason}\nOnce the cause is fixed: {notices.command('executions', 'retry', run.id)}", run.id, status
     )
     error.__cause__ = cause
     return error
