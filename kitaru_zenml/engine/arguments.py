@@ -9,6 +9,7 @@ from typing import Any
 
 import orjson
 
+from kitaru_zenml.engine.masking import Masks
 from kitaru_zenml.engine.values import Codec
 
 # Larger arguments are kept as their beginning alone, or a growing history would be stored once a call.
@@ -37,7 +38,10 @@ class Arguments:
 
     __slots__ = ("_codec", "_shared", "_stored", "_unused", "fingerprint", "inputs", "opaque", "summary")
 
-    def __init__(self, named: Mapping[str, Any], codec: Codec, lineage: Lineage) -> None:
+    def __init__(
+        self, named: Mapping[str, Any], codec: Codec, lineage: Lineage, masks: Masks | None = None
+    ) -> None:
+        masks = masks or Masks()
         self._codec = codec
         self._unused: dict[str, Any] | None = {}
         self._stored: dict[str, bytes] = {}
@@ -58,8 +62,8 @@ class Arguments:
             if source := lineage.source(value, argument.data):
                 self.inputs[name] = source
             quoted = orjson.dumps(name)
-            digests.append(quoted + hashlib.sha256(argument.canonical).digest())
-            kept.append(quoted + b":" + _shorten(argument.data))
+            digests.append(quoted + hashlib.sha256(masks.named.data(argument.canonical)).digest())
+            kept.append(quoted + b":" + _shorten(masks.known.data(argument.data)))
         self.fingerprint = hashlib.sha256(b"".join(sorted(digests))).hexdigest()[:32]
         self.summary = b"{" + b",".join(kept) + b"}"
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from kitaru_zenml.engine import failures, futures, scopes, tasks
+from kitaru_zenml.engine import failures, forks, futures, scopes, tasks
 from kitaru_zenml.engine.history import STEP_KINDS, Entry
 from kitaru_zenml.engine.journal import Record
 from kitaru_zenml.engine.scopes import Scope
@@ -47,6 +47,7 @@ class Call:
         # What this worker's own attempt gave, which saves reading it back.
         self._value: tuple[bytes, Any] | None = None
         self._error: Exception | None = None
+        self._notes: dict[str, Any] = {}
 
     def run(self, body: Callable[[], Any]) -> Any:
         self.settle(body)
@@ -156,10 +157,7 @@ class Call:
         if override := history.overrides.get(entry.name):
             value = self._policy.coerce(execution.decode(entry, execution.read(override)))
             self.succeed(value, reused="override")
-        elif (inherited := history.inherited.get(entry.key)) and not (
-            # Once anything has run anew, a gate may be guarding data that its approver did not see.
-            entry.kind == "gate" and history.has_own_outcomes
-        ):
+        elif inherited := forks.inherited_by(entry, history):
             fields = inherited.fields["fields"] | {"reused": "replay"}
             self._commit(inherited.fields["outcome"], execution.read(inherited), **fields)
         elif self._policy.cache_key:
@@ -174,7 +172,7 @@ class Call:
     def _attempt(self) -> Iterator[Scope]:
         entry, execution = self.entry, self.execution
         inner = Scope(execution, entry.key, entry, tree=tasks.current_tree(), exempt=self._exempt)
-        self._started = execution.clock()
+        self._started, self._notes = execution.clock(), inner.notes
         for observer in execution.observers:
             observer.started(entry)
         token = scopes.active.set(inner)
@@ -227,7 +225,7 @@ class Call:
 
     def _commit(self, kind: str, payload: bytes, **fields: Any) -> Record:
         entry, execution = self.entry, self.execution
-        fields.update(key=entry.key, start=self._started, end=execution.clock())
+        fields.update(self._notes, key=entry.key, start=self._started, end=execution.clock())
         record = execution.record(kind, fields, payload)
         for observer in execution.observers:
             observer.ended(entry, record)

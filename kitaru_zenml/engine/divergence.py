@@ -26,7 +26,7 @@ class Expected:
         self._entered: set[str] = set()
         for entry in history.calls.values():
             scope, label, fingerprint = (entry.details[name] for name in ("scope", "label", "fingerprint"))
-            if entry.details.get("parent"):
+            if entry.details.get("parent") or entry.details.get("soft"):
                 continue
             self._recorded.update(enclosing(scope))
             if entry.firm:

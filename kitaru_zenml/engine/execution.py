@@ -15,6 +15,7 @@ from kitaru_zenml.engine.cleanup import cleaning_up
 from kitaru_zenml.engine.history import Entry, History, Kind
 from kitaru_zenml.engine.host import Cache, Observer, Replies
 from kitaru_zenml.engine.journal import Record, Writer
+from kitaru_zenml.engine.masking import Masks
 from kitaru_zenml.engine.scopes import Scope
 from kitaru_zenml.engine.signals import Cancelled, Halted, Suspended
 from kitaru_zenml.engine.values import Codec
@@ -34,7 +35,9 @@ class Execution:
         replies: Replies,
         cache: Cache,
         clock: Callable[[], float] = time.time,
+        masks: Masks | None = None,
     ) -> None:
+        self.masks = masks or Masks()
         self.id = exec_id
         self.history = history
         self.codec = codec
@@ -65,10 +68,13 @@ class Execution:
         self._repeats: dict[str, int] = {}
 
     def arguments(self, named: Mapping[str, Any]) -> Arguments:
-        return Arguments(named, self.codec, self.lineage)
+        return Arguments(named, self.codec, self.lineage, self.masks)
 
     def claim(self, scope: Scope, kind: Kind, label: str, arguments: Arguments, **details: Any) -> Entry:
-        """Find a call in the journal, or enter it there. The entry is durable with the next commit."""
+        """Find a call in the journal, or enter it there. The entry is durable with the next commit.
+
+        A call with `soft=True` is replayed like any other, but to add or drop one is no divergence.
+        """
         self._obey_signal(scope)
         with self._lock:
             key = scope.next_key(kind, label, arguments.fingerprint)
@@ -81,8 +87,8 @@ class Execution:
                 return entry
             self.admit(scope)
             # A cancel may unwind a branch before it has made all its recorded calls again.
-            expected = self.expected.instead_of(scope.path, label, arguments.fingerprint)
-            if expected and not self.cancelled:
+            held = not (details.get("soft") or self.cancelled)
+            if held and (expected := self.expected.instead_of(scope.path, label, arguments.fingerprint)):
                 self.diverge(expected, divergence.show_call(label, arguments.summary))
             fields = {
                 "key": key,
@@ -122,6 +128,7 @@ class Execution:
         return self._writer.cancel_requested()
 
     def record(self, kind: str, fields: dict[str, Any], payload: bytes = b"", *, sync: bool = True) -> Record:
+        fields, payload = self.masks.record(fields, payload)
         try:
             # The sync is outside the lock, so that concurrent calls share it.
             with self._lock:

@@ -34,11 +34,26 @@ def inheritance(
     ]
     for entry, outcome in sorted(kept, key=lambda pair: pair[1].seq):
         carried = {name: outcome.fields[name] for name in ("error", "expired") if name in outcome.fields}
-        yield {"key": entry.key, "name": entry.name, "outcome": outcome.kind, "fields": carried}, outcome
+        fields = {"key": entry.key, "name": entry.name, "outcome": outcome.kind, "fields": carried}
+        if changed and "context" in entry.details:
+            fields["context"] = entry.details["context"]
+        yield fields, outcome
     for entry in replaced:
         # A child's scope changes with its parent's arguments, so it is found by its name alone.
         if not entry.details.get("parent"):
             yield {"place": _place(history, entry), "name": entry.name}, Record(0, "done", {}, b"null")
+
+
+def inherited_by(entry: Entry, history: History) -> Record | None:
+    """The outcome that a call of a replay takes over, if any."""
+    inherited = history.inherited.get(entry.key)
+    # Once anything has run anew, a gate may be guarding data that its approver did not see.
+    if inherited is None or (entry.kind == "gate" and history.has_own_outcomes):
+        return None
+    # A call's context, such as an agent's instructions, is no part of its identity. But where the replay
+    # changed the flow's data, another context means that the change has reached this call.
+    context = entry.details.get("context")
+    return inherited if inherited.fields.get("context", context) == context else None
 
 
 def _place(history: History, entry: Entry) -> str:

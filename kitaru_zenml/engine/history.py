@@ -11,8 +11,9 @@ from typing import Any, Literal
 from kitaru_zenml.engine.journal import Record
 from kitaru_zenml.errors import KitaruJournalError, KitaruNotFoundError
 
-# A "step" is run by ZenML's own launcher. A "value" is a clock reading or a random number.
-Kind = Literal["checkpoint", "step", "gate", "timer", "value"]
+# A "step" is run by ZenML's own launcher. A "value" is something that a flow read, such as the clock,
+# and is no step. A "note" is metadata, from which nothing comes back to the flow.
+Kind = Literal["checkpoint", "step", "gate", "timer", "value", "note"]
 STEP_KINDS = ("checkpoint", "step")
 
 
@@ -98,6 +99,8 @@ class History:
             case "retry":
                 self._retry()
                 self.automatic_retries = self.automatic_retries + 1 if fields.get("automatic") else 0
+            case "log":
+                pass  # read apart, so that a long log costs a worker no memory
             case "published":
                 self.published = fields["count"]
             case other:
@@ -125,7 +128,7 @@ class History:
     def _end_attempt(self, entry: Entry, record: Record) -> None:
         entry.attempts.append(record)
         self.attempts.append((entry, record))
-        self.has_own_outcomes |= record.fields.get("reused") != "replay"
+        self.has_own_outcomes |= record.fields.get("reused") != "replay" and entry.kind != "note"
         entry.firm = True
         entry.failures += record.kind == "failed"
         if record.fields.get("final", True):

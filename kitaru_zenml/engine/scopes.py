@@ -44,6 +44,8 @@ class Scope:
     counts: dict[str, int] = field(default_factory=dict)
     # The submitted calls that this body must wait for. Its branches share the set.
     futures: dict[Future[Any], Call] = field(default_factory=dict)
+    # What goes into the record of this attempt, such as the model requests that it made. Shared likewise.
+    notes: dict[str, Any] = field(default_factory=dict)
 
     @property
     def parent(self) -> str | None:
@@ -62,6 +64,12 @@ class Scope:
     def branch(self, label: str) -> Scope:
         """The scope of concurrent work that starts here, known by its name and the order of starting."""
         path = f"{self.path}/{self._number(label.replace('/', '_'))}"
+        self.execution.expected.enter(path)
+        return replace(self, path=path, counts={})
+
+    def keyed(self, key: str) -> Scope:
+        """A scope that is known by a key of its own, such as a tool call's id, and not by its order."""
+        path = f"{self.path}/key#{key.replace('/', '%2F').replace('#', '%23')}"
         self.execution.expected.enter(path)
         return replace(self, path=path, counts={})
 

@@ -1,0 +1,93 @@
+"""Keeps secret values out of what is stored or shown about a call."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import orjson
+
+MASKED = "***"
+# Masking anything shorter would shred ordinary text, and would itself give the value away.
+_SHORTEST = 4
+# A variable that no secret supplied is taken for a credential by its name.
+_CREDENTIAL = re.compile(
+    r"(API_?KEY|ACCESS_KEY|PRIVATE_KEY|SECRET|SECRET_KEY|TOKEN|PASSWORD)$", re.IGNORECASE
+)
+_SHORTEST_CREDENTIAL = 12
+# The codec's own keys, without whose values nothing can be rebuilt.
+_STRUCTURE = ("$", "class", "of", "bases")
+# The fields of records that hold the words of users, models and tools.
+_WORDED = ("error", "question", "metadata", "reason", "source", "doc", "text")
+
+
+class Mask:
+    def __init__(self, values: Iterable[str] = ()) -> None:
+        self._forms: set[str] = set()
+        self._pattern: re.Pattern[str] | None = None
+        self._encoded: list[bytes] = []
+        self.add(values)
+
+    def __bool__(self) -> bool:
+        return self._pattern is not None
+
+    def add(self, values: Iterable[str]) -> None:
+        for value in values:
+            # As it is, as a traceback or a JSON log would escape it, and as a log would split it.
+            lines = [line for line in map(str.strip, value.splitlines()) if len(line) >= 2 * _SHORTEST]
+            forms = {value, value.strip(), repr(value)[1:-1], json.dumps(value)[1:-1], *lines}
+            self._forms = self._forms | {form for form in forms if len(form) >= _SHORTEST}
+        if self._forms:
+            self._encoded = [
+                orjson.dumps(form.encode(errors="replace").decode())[1:-1] for form in self._forms
+            ]
+            self._pattern = re.compile("|".join(map(re.escape, sorted(self._forms, key=len, reverse=True))))
+
+    def text(self, text: str) -> str:
+        return self._pattern.sub(MASKED, text) if self._pattern else text
+
+    def tree(self, value: Any) -> Any:
+        """Mask the text in a JSON value."""
+        if isinstance(value, str):
+            return self.text(value)
+        if isinstance(value, list):
+            return [self.tree(item) for item in value]
+        if isinstance(value, dict):
+            kept = _STRUCTURE if "$" in value else ()
+            return {self.text(key): item if key in kept else self.tree(item) for key, item in value.items()}
+        return value
+
+    def data(self, data: bytes) -> bytes:
+        """Mask the text in an encoded value."""
+        if any(form in data for form in self._encoded):
+            return orjson.dumps(self.tree(orjson.loads(data)))
+        return data
+
+
+class Masks:
+    """An execution's secrets."""
+
+    def __init__(self, named: Iterable[str] = (), others: Iterable[str] = ()) -> None:
+        named = list(named)
+        # Left out of fingerprints, so that a key can be rotated while its executions are paused. Only
+        # the secrets that an execution names will do there: every one of its workers knows them.
+        self.named = Mask(named)
+        self.known = Mask([*named, *others])
+
+    def record(self, fields: dict[str, Any], payload: bytes) -> tuple[dict[str, Any], bytes]:
+        """Results stay whole, since a replay must return them as they were."""
+        if not self.known:
+            return fields, payload
+        masked = {name: self.known.tree(fields[name]) for name in _WORDED if name in fields}
+        return fields | masked, self.known.data(payload) if "error" in fields else payload
+
+
+def credentials(environment: Mapping[str, str]) -> list[str]:
+    """The values of variables such as ANTHROPIC_API_KEY, wherever they came from."""
+    return [
+        value
+        for name, value in environment.items()
+        if len(value) >= _SHORTEST_CREDENTIAL and _CREDENTIAL.search(name)
+    ]
