@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import asyncio
 import functools
-import os
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, cast, overload
 
-from kitaru_zenml.authoring import options
+from kitaru_zenml.authoring import config, options
+from kitaru_zenml.authoring.config import RunOptions
 from kitaru_zenml.authoring.functions import Decorated
 from kitaru_zenml.engine import scopes
 from kitaru_zenml.engine.values import stop_if_importing
 from kitaru_zenml.errors import KitaruContextError, KitaruUsageError
 from kitaru_zenml.runtime import programs
+from kitaru_zenml.runtime.images import Image, image_settings
 from kitaru_zenml.runtime.programs import Program
 from kitaru_zenml.runtime.tracebacks import users_frames
 
@@ -25,12 +25,6 @@ P = ParamSpec("P")
 Q = ParamSpec("Q")
 R = TypeVar("R", covariant=True)
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class RunOptions:
-    stack: str | None = None
-    idempotency_key: str | None = None
 
 
 class Flow(Decorated, Generic[P, R]):
@@ -54,13 +48,14 @@ class Flow(Decorated, Generic[P, R]):
             )
         return cast(R, self._function(*self._bound, *args, **kwargs))
 
-    def with_options(self, *, stack: str | None = None, idempotency_key: str | None = None) -> Self:
+    def with_options(
+        self, *, stack: str | None = None, image: Image | None = None, idempotency_key: str | None = None
+    ) -> Self:
         """A copy with other options. Starts with the same `idempotency_key` give one execution."""
         if idempotency_key is not None and not (isinstance(idempotency_key, str) and idempotency_key):
             raise KitaruUsageError(f"idempotency_key must be text, and not empty: {idempotency_key!r}.")
-        given = {"stack": stack, "idempotency_key": idempotency_key}
         changed = self._copy()
-        changed._options = replace(self._options, **{name: value for name, value in given.items() if value})
+        changed._options = RunOptions(stack, image_settings(image), idempotency_key).over(self._options)
         return changed
 
     @overload
@@ -111,16 +106,15 @@ class Flow(Decorated, Generic[P, R]):
                 f"Call {self.__name__}(...) to make it a part of this flow, or start it in a checkpoint."
             )
         scopes.mark_launcher()
-        flow = self
-        if "stack" in kwargs and "stack" not in self._signature.parameters:
-            flow = self.with_options(stack=kwargs.pop("stack"))
+        own = self._signature.parameters
+        given = {name: kwargs.pop(name) for name in ("stack", "image") if name in kwargs and name not in own}
+        chosen = self.with_options(**given)._options.over(config.defaults())
         arguments = dict(self._bind(args, kwargs).arguments)
-        stack = flow._options.stack or os.environ.get("KITARU_STACK") or None
 
         def launch(background: bool) -> FlowHandle[Any]:
             from kitaru_zenml.authoring import handles  # ZenML takes seconds to import
 
-            return handles.launch(self._program, arguments, stack, flow._options.idempotency_key, background)
+            return handles.launch(self._program, arguments, chosen, background)
 
         return launch
 
@@ -129,13 +123,14 @@ class Flow(Decorated, Generic[P, R]):
 def flow(function: Callable[P, T], /) -> Flow[P, T]: ...
 @overload
 def flow(
-    *, stack: str | None = None, retries: int = 0, allow_pickle: bool = False
+    *, stack: str | None = None, image: Image | None = None, retries: int = 0, allow_pickle: bool = False
 ) -> Callable[[Callable[P, T]], Flow[P, T]]: ...
 def flow(
     function: Callable[..., Any] | None = None,
     /,
     *,
     stack: str | None = None,
+    image: Image | None = None,
     retries: int = 0,
     allow_pickle: bool = False,
 ) -> Any:
@@ -143,12 +138,13 @@ def flow(
 
     Args:
         stack: The ZenML stack to run on, in place of the active one.
+        image: Its packages, variables and secrets: `ImageSettings`, a dict of its fields, or an image's name.
         retries: How often a failed execution is retried by itself. Finished calls do not run again.
         allow_pickle: Store with pickle what nothing else can. Loading a pickle can run any code.
     """
     decorate = functools.partial(
         Flow,
-        run_options=RunOptions(stack),
+        run_options=RunOptions(stack, image_settings(image)),
         retries=options.count(retries, "retries"),
         allow_pickle=allow_pickle,
     )

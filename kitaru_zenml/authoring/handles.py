@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any, Generic, TypeVar, cast
 
 from kitaru_zenml.authoring import options, terminal
+from kitaru_zenml.authoring.config import RunOptions
 from kitaru_zenml.backend.runs import Run
 from kitaru_zenml.engine.flows import Ending
 from kitaru_zenml.engine.history import History
@@ -26,7 +27,9 @@ _FIRST_POLL, _LONGEST_POLL = 0.05, 2.0
 class FlowHandle(Generic[R]):
     """One execution of a flow."""
 
-    def __init__(self, run: Run, program: Program, worker: concurrent.futures.Future[Ending] | None) -> None:
+    def __init__(
+        self, run: Run, program: Program, worker: concurrent.futures.Future[Ending | None] | None
+    ) -> None:
         self.exec_id = run.id
         self._run = run.copy()  # the worker has the other, on its own thread
         self._program = program
@@ -90,10 +93,11 @@ class FlowHandle(Generic[R]):
         is_due = standing.open_gate(self._run, history) or standing.wakes_at(history)
         if (is_due or not Launch.of(history).is_importable) and not standing.hindrance(self._run, history):
             with suppress(KitaruStateError):  # another worker came first
-                dispatch.run_here(self._run, "resume", self._program, None)
+                dispatch.run_worker(self._run, "resume", history, "shared", program=self._program)
 
     def _cause(self) -> BaseException | None:
-        return self._worker.result().error if self._worker and self._worker.done() else None
+        ending = self._worker.result() if self._worker and self._worker.done() else None
+        return ending.error if ending else None
 
     def _paused(self, history: History) -> KitaruPausedError:
         notice = standing.hindrance(self._run, history) or (
@@ -110,16 +114,19 @@ class FlowHandle(Generic[R]):
 def launch(
     program: Program,
     arguments: dict[str, Any],
-    stack: str | None,
-    idempotency_key: str | None,
+    chosen: RunOptions,
     background: bool,
 ) -> FlowHandle[Any]:
-    started = starts.start(program, arguments, stack, idempotency_key)
+    started = starts.start(program, arguments, chosen.stack, chosen.image, chosen.idempotency_key)
     run = started.run
     dispatch.local_programs[run.id] = program
 
-    def work() -> Ending:
-        return dispatch.run_here(run, "start", program, started.writer)
+    def work() -> Ending | None:
+        assert started.writer
+        with started.writer:
+            return dispatch.run_worker(
+                run, "start", control.history_of(run), "shared", started.writer, program
+            )
 
     if background:
         return FlowHandle(run, program, threads.in_background(work) if started.writer else None)

@@ -6,7 +6,7 @@ import random as _random
 import uuid
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from kitaru_zenml.engine import calls, scopes
 from kitaru_zenml.errors import KitaruContextError
@@ -16,16 +16,16 @@ T = TypeVar("T")
 
 def now() -> datetime:
     """The time, in UTC."""
-    return _recorded("now", lambda: datetime.now(UTC))
+    return recorded("now", lambda: datetime.now(UTC))
 
 
 def uuid4() -> uuid.UUID:
-    return _recorded("uuid4", uuid.uuid4)
+    return recorded("uuid4", uuid.uuid4)
 
 
 def random() -> float:
     """A number from 0 up to 1."""
-    return _recorded("random", _random.random)
+    return recorded("random", _random.random)
 
 
 def current_execution_id() -> str | None:
@@ -42,9 +42,9 @@ def idempotency_key() -> str:
     return calls.idempotency_key(scope)
 
 
-def _recorded(name: str, produce: Callable[[], T]) -> T:
-    scope = scopes.current(f"kitaru.{name}()")
+def recorded(what: str, produce: Callable[[], T], /, **arguments: Any) -> T:
+    scope = scopes.current(f"kitaru.{what}()")
     if scope is None:
         return produce()
-    entry = scope.execution.claim(scope, "value", f"kitaru.{name}", scope.execution.arguments({}))
+    entry = scope.execution.claim(scope, "value", f"kitaru.{what}", scope.execution.arguments(arguments))
     return cast(T, calls.Call(scope, entry).run(produce))

@@ -7,7 +7,7 @@ import socket
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 from uuid import UUID
 
 from zenml.enums import ExecutionStatus, StackComponentType
@@ -15,7 +15,7 @@ from zenml.exceptions import EntityExistsError
 from zenml.models import PipelineRunRequest, StackResponse
 from zenml.utils.time_utils import utc_now
 
-from kitaru_zenml.backend import internals, runs, storage
+from kitaru_zenml.backend import internals, runs, secrets, storage
 from kitaru_zenml.backend.connection import calling_zenml
 from kitaru_zenml.backend.runs import Run
 from kitaru_zenml.errors import KitaruError
@@ -30,6 +30,7 @@ class RunPlan:
     source_root: str
     idempotency_key: str | None = None
     replay_of: str | None = None
+    secrets: tuple[str, ...] = ()
 
 
 class Draft:
@@ -66,6 +67,9 @@ class Draft:
             pipeline = internals.FlowPipeline(
                 name=plan.flow_name, source=plan.source, enable_cache=False, extra={"kitaru": location}
             )
+            if plan.secrets:
+                ids = [secrets.find(name).id for name in plan.secrets]  # by name, ZenML takes a partial match
+                pipeline = cast(internals.FlowPipeline, pipeline.with_options(secrets=ids))
             snapshot = pipeline.snapshot(self._run_name)
             request = PipelineRunRequest(
                 name=self._run_name,
@@ -83,5 +87,5 @@ class Draft:
                 return None
         run = Run(model)
         if arguments:
-            run.annotate("arguments", arguments)
+            run.annotate({"arguments": arguments})
         return run

@@ -23,6 +23,7 @@ _MAX_HOLD = 2.0
 # A call shows as running once it has taken this long.
 _LONG_CALL = 0.5
 _IDLE = 0.1
+_SYNC_EVERY = 1.0
 _MARK_EVERY = 100
 _RETRY_DELAYS = (0.2, 1.0, 3.0, 6.0)
 
@@ -75,13 +76,16 @@ class Publisher:
             self._mark()
 
     def _work(self) -> None:
-        pause = _IDLE
+        pause, synced = _IDLE, time.monotonic()
         while not self._stopping.wait(pause):
             now = time.monotonic()
             try:
                 if self._count == len(self._history.attempts):
                     self._last_published, pause = now, _IDLE
                     self._show_long_calls()
+                    if now - synced > _SYNC_EVERY:  # so that `logs --follow` sees what a long call prints
+                        self._writer.sync()
+                        synced = now
                 elif now - self._last_active < _LULL and now - self._last_published < _MAX_HOLD:
                     pause = 2 * _LULL
                 else:

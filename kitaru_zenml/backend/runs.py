@@ -107,11 +107,14 @@ class Run:
             return Status.RUNNING if self.journal.is_owned() else published
         return published
 
-    def annotate(self, name: str, value: Any) -> None:
-        """Show a small JSON value in the run's metadata."""
-        resource = RunMetadataResource(id=self.model.id, type=MetadataResourceTypes.PIPELINE_RUN)
-        with calling_zenml(f"record the {name} of execution {self.id}") as zen:
-            zen.create_run_metadata({name: value}, [resource])
+    def annotate(self, metadata: dict[str, Any], step: UUID | None = None) -> None:
+        """Show small JSON values in the metadata of the run, or of one of its steps."""
+        kind = MetadataResourceTypes.STEP_RUN if step else MetadataResourceTypes.PIPELINE_RUN
+        resource = RunMetadataResource(id=step or self.model.id, type=kind)
+        # ZenML's metadata has no type for None.
+        if known := {name: value for name, value in metadata.items() if value is not None}:
+            with calling_zenml(f"record metadata of execution {self.id}") as zen:
+                zen.create_run_metadata(known, [resource])
 
     def move_to(
         self,

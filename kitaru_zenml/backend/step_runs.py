@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,7 @@ from kitaru_zenml.backend.connection import client
 from kitaru_zenml.backend.runs import Run, clip, exception_info
 from kitaru_zenml.engine.history import Entry, History
 from kitaru_zenml.engine.journal import Record
+from kitaru_zenml.engine.usage import Usage
 from kitaru_zenml.engine.values import view
 
 _STATUSES = {
@@ -40,7 +41,7 @@ _TEXT_LIMIT = 65_000
 class _Published:
     """What ZenML has of one call."""
 
-    ended: int = 0
+    ended: list[UUID] = field(default_factory=list)
     running: UUID | None = None
     output: UUID | None = None
     # Somebody may have begun to publish the next attempt, and made its artifact.
@@ -81,17 +82,27 @@ class StepRuns:
 
     def show_running(self, entry: Entry, start: float) -> None:
         state = self._state(entry)
-        if state.running is None and state.ended == len(entry.attempts) and entry.outcome is None:
+        if state.running is None and len(state.ended) == len(entry.attempts) and entry.outcome is None:
             state.running = self._create(entry, state, start, status=ExecutionStatus.RUNNING)
 
     def publish(self, entry: Entry, attempt: Record) -> None:
         fields = attempt.fields
+        if entry.kind == "note":
+            self._run.annotate(fields["metadata"])
         # ZenML's launcher publishes the ordinary steps that it runs.
         if entry.kind != "checkpoint" and not (entry.kind == "step" and "reused" in fields):
             return
         state = self._state(entry)
-        if entry.attempts.index(attempt) < state.ended:
-            return
+        number = entry.attempts.index(attempt)
+        if number == len(state.ended):
+            self._end(entry, attempt, state)
+        # Apart from the step, since a crash may come between the two. ZenML keeps the last value of a key.
+        usage = Usage.of([attempt])
+        used = usage and usage.fields() | {"model": fields["requests"][-1]["model"]}
+        self._run.annotate(fields.get("metadata", {}) | {"usage": used}, state.ended[number])
+
+    def _end(self, entry: Entry, attempt: Record, state: _Published) -> None:
+        fields = attempt.fields
         ending: dict[str, Any] = {"status": _STATUSES[attempt.kind], "end_time": _time(fields["end"])}
         if attempt.kind == "done":
             ending["outputs"] = self._outputs(entry, attempt, state)
@@ -101,9 +112,7 @@ class StepRuns:
             ending["exception_info"] = exception_info(fields["error"])
         if state.running:
             client().zen_store.update_run_step(state.running, StepRunUpdate(**ending))
-        else:
-            self._create(entry, state, fields["start"], **ending)
-        state.ended += 1
+        state.ended.append(state.running or self._create(entry, state, fields["start"], **ending))
         state.running = None
 
     def artifact_with(self, result: Record) -> UUID | None:
@@ -129,7 +138,7 @@ class StepRuns:
             state = _Published(doubtful=entry.key in self._doubtful)
             for step in versions(self._run, entry.name) if state.doubtful else ():
                 if step.status.is_finished:
-                    state.ended += 1
+                    state.ended.append(step.id)
                 else:
                     state.running = step.id
                 if step.status.is_successful and step.outputs:
@@ -171,7 +180,7 @@ class StepRuns:
             docstring=clip(definition["doc"], _TEXT_LIMIT) or None,
             code_hash=definition["id"],
             inputs=inputs,
-            dynamic_config=as_version(step, state.ended),
+            dynamic_config=as_version(step, len(state.ended)),
             **more,
         )
         return client().zen_store.create_run_step(request).id

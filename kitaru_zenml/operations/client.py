@@ -4,21 +4,28 @@ from __future__ import annotations
 
 import builtins
 import itertools
+import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from kitaru_zenml.backend import connection, runs
 from kitaru_zenml.backend.connection import Connection
 from kitaru_zenml.engine.gates import PendingWait
+from kitaru_zenml.engine.history import History
 from kitaru_zenml.engine.status import ExecutionStatus as Status
 from kitaru_zenml.engine.values import stop_if_importing
 from kitaru_zenml.errors import KitaruNotFoundError, KitaruUsageError
-from kitaru_zenml.operations.models import ArtifactRef, Execution
-from kitaru_zenml.runtime import answers, control
+from kitaru_zenml.operations.memories import Memories
+from kitaru_zenml.operations.models import Execution
+from kitaru_zenml.runtime import answers, artifacts, control, logs
+from kitaru_zenml.runtime.artifacts import ArtifactRef
 from kitaru_zenml.runtime.dispatch import Process
+from kitaru_zenml.runtime.logs import LogEntry
 from kitaru_zenml.runtime.tracebacks import users_frames
 
 _PAGE = 200
+_FOLLOW_POLL = 0.3
 
 
 class Executions:
@@ -54,6 +61,34 @@ class Executions:
         raise KitaruNotFoundError("There is no such execution.")
 
     @users_frames
+    def logs(
+        self, exec_id: str, *, checkpoint: str | None = None, limit: int | None = None
+    ) -> builtins.list[LogEntry]:
+        """What the flow printed, oldest first. `limit` keeps the last so many."""
+        if limit is not None and limit < 1:
+            raise KitaruUsageError("limit must be 1 or more.")
+        return builtins.list(self._logs(exec_id, checkpoint, follow=False))[-(limit or 0) :]
+
+    def follow_logs(self, exec_id: str, *, checkpoint: str | None = None) -> Iterator[LogEntry]:
+        """The same, as it comes, until the execution no longer runs."""
+        return self._logs(exec_id, checkpoint, follow=True)
+
+    def _logs(self, exec_id: str, checkpoint: str | None, *, follow: bool) -> Iterator[LogEntry]:
+        run, seen = runs.find(exec_id), 0
+        while True:
+            # The status comes first, so that nothing written before the end is missed.
+            is_last = not follow or run.refresh().status() != Status.RUNNING
+            began = time.monotonic()
+            records = run.require_journal().read()
+            history, took = History(records), time.monotonic() - began
+            if checkpoint and is_last:
+                history.named(checkpoint)
+            yield from logs.read(records, history, checkpoint, seen)
+            if is_last:
+                return
+            seen = len(records)
+            time.sleep(max(_FOLLOW_POLL, 4 * took))
+
     def pending_waits(self, exec_id: str) -> builtins.list[PendingWait]:
         gate = self.get(exec_id).pending_wait
         return [gate] if gate else []
@@ -127,18 +162,12 @@ class Artifacts:
     def list(self, exec_id: str, *, name: str | None = None) -> builtins.list[ArtifactRef]:
         """Newest first."""
         found = Execution(runs.find(exec_id)).artifacts
-        return [artifact for artifact in reversed(found) if name in (None, artifact.name)]
+        return [artifact for artifact in found if name in (None, artifact.name)]
 
     @users_frames
     def get(self, exec_id: str, name: str) -> ArtifactRef:
         """The newest artifact of this name, or the one that the call of this name made."""
-        found = self.list(exec_id)
-        for field in ("name", "producing_call"):
-            for artifact in found:
-                if getattr(artifact, field) == name:
-                    return artifact
-        known = ", ".join(dict.fromkeys(artifact.name for artifact in found)) or "none"
-        raise KitaruNotFoundError(f"The execution has no artifact named {name!r}. Its artifacts: {known}.")
+        return artifacts.named(self.list(exec_id), name)
 
 
 class KitaruClient:
@@ -151,6 +180,7 @@ class KitaruClient:
     def __init__(self, *, dedicated: bool = False) -> None:
         self.executions = Executions("dedicated" if dedicated else "shared")
         self.artifacts = Artifacts()
+        self.memories = Memories()
 
     def status(self) -> Connection:
         return connection.describe()

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import Any
 
-from kitaru_zenml.operations.models import ArtifactRef, Execution
+from kitaru_zenml.operations.models import Execution
+from kitaru_zenml.runtime.artifacts import ArtifactRef
 
 
 def summary(execution: Execution) -> dict[str, Any]:
@@ -14,14 +15,18 @@ def summary(execution: Execution) -> dict[str, Any]:
         **{name: getattr(execution, name) for name in plain.split()},
         "pending_wait": execution.pending_wait and asdict(execution.pending_wait),
         "failure": execution.failure and asdict(execution.failure),
+        "usage": execution.usage and execution.usage.fields(),
     }
 
 
 def detail(execution: Execution) -> dict[str, Any]:
     return summary(execution) | {
         "arguments": execution.arguments,
+        "metadata": execution.metadata,
         "result": execution.result_view,
-        "checkpoints": [asdict(call) for call in execution.checkpoints],
+        "checkpoints": [
+            asdict(call) | {"usage": call.usage and call.usage.fields()} for call in execution.checkpoints
+        ],
     }
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -14,8 +13,10 @@ from kitaru_zenml.engine.gates import PendingWait
 from kitaru_zenml.engine.history import STEP_KINDS, Entry, History
 from kitaru_zenml.engine.journal import Record
 from kitaru_zenml.engine.status import ExecutionStatus as Status
-from kitaru_zenml.engine.values import Codec, Modules, view
-from kitaru_zenml.runtime import answers, results
+from kitaru_zenml.engine.usage import Usage
+from kitaru_zenml.engine.values import view
+from kitaru_zenml.runtime import answers, artifacts, control
+from kitaru_zenml.runtime.artifacts import ArtifactRef
 
 _CALL_STATUSES = {"done": "completed", "failed": "failed", "abandoned": "cancelled"}
 
@@ -48,24 +49,9 @@ class CheckpointCall:
     reused: str | None = None
     arguments: dict[str, Any] = field(default_factory=dict)
     failure: FailureInfo | None = None
-
-
-@dataclass(frozen=True)
-class ArtifactRef:
-    name: str
-    producing_call: str
-    # ZenML's id, once it has been published.
-    artifact_id: str | None
-    _load: Callable[[], Any] = field(repr=False, compare=False)
-    _view: Callable[[], Any] = field(repr=False, compare=False)
-
-    def load(self) -> Any:
-        """The value, of its own type. That may import the flow's module."""
-        return self._load()
-
-    def view(self) -> Any:
-        """The value as plain JSON."""
-        return self._view()
+    # Over all its attempts. None if it asked no model, or was reused.
+    usage: Usage | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
 
 
 class Execution:
@@ -121,26 +107,27 @@ class Execution:
 
     @functools.cached_property
     def artifacts(self) -> list[ArtifactRef]:
-        """The result of each finished call, under the name in its annotation or else the call's."""
-        history = History(self._run.require_journal().read()) if self._history is None else self._history
-        published = outputs.published_ids(self._run)
-        found = []
-        for entry in self._steps:
-            if not entry.outcome or entry.outcome.kind != "done":
-                continue
-            if entry.kind == "checkpoint":
-                name = history.definitions[entry.details["definition"]].get("output") or entry.name
-                found.append(
-                    self._artifact(name, entry.name, entry.outcome, published.get(entry.outcome.seq))
-                )
-                continue
-            for name, artifact_id in view(entry.outcome.payload()):
-                load = functools.partial(outputs.load, artifact_id)
-                name = entry.name if name == "output" else name
-                found.append(
-                    ArtifactRef(name, entry.name, artifact_id, load, functools.partial(_as_view, load))
-                )
-        return found
+        """Newest first."""
+        return artifacts.newest_first(self._run, self._history or control.history_of(self._run))
+
+    @functools.cached_property
+    def usage(self) -> Usage | None:
+        """Tokens and cost of this execution's own model requests, or None if it made none."""
+        # A worker publishes the sum when it stops, which spares a list the journals.
+        if (not self._summary or self.status in (Status.RUNNING, Status.CRASHED)) and self._history:
+            return Usage.of(attempt for _, attempt in self._history.attempts)
+        published = self._run.model.run_metadata.get("usage")
+        return Usage.from_fields(published) if isinstance(published, dict) else None
+
+    @functools.cached_property
+    def metadata(self) -> dict[str, Any]:
+        """What the flow's own code gave to `kitaru.log`."""
+        notes = (
+            (attempt for entry, attempt in self._history.attempts if entry.kind == "note")
+            if self._history
+            else ()
+        )
+        return {name: value for note in notes for name, value in note.fields["metadata"].items()}
 
     @functools.cached_property
     def _history(self) -> History | None:
@@ -154,13 +141,10 @@ class Execution:
 
     @property
     def _output(self) -> ArtifactRef | None:
-        end = self._history.end if self._history and self.status == Status.COMPLETED else None
-        return self._artifact("output", self.flow_name, end, None) if end else None
-
-    def _artifact(self, name: str, call: str, record: Record, artifact_id: str | None) -> ArtifactRef:
-        assert self._history
-        load = functools.partial(results.load, self._run, self._history, record)
-        return ArtifactRef(name, call, artifact_id, load, lambda: view(record.payload()))
+        history = self._history if self.status == Status.COMPLETED else None
+        if not (history and history.end):
+            return None
+        return artifacts.recorded(self._run, history, history.end, "output", self.flow_name, None)
 
     def _call(self, history: History, entry: Entry) -> CheckpointCall:
         last = entry.attempts[-1] if entry.attempts else None
@@ -183,8 +167,6 @@ class Execution:
             reused=last.fields.get("reused") if last else None,
             arguments=view(entry.claim.payload()),
             failure=FailureInfo.of(last) if last and last.kind == "failed" else None,
+            usage=Usage.of(entry.attempts),
+            metadata=last.fields.get("metadata", {}) if last else {},
         )
-
-
-def _as_view(load: Callable[[], Any]) -> Any:
-    return view(Codec(Modules()).argument(load()).data)

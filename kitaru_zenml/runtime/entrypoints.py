@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 import sys
 from pathlib import Path
 from typing import cast
@@ -9,11 +10,13 @@ from typing import cast
 from kitaru_zenml.backend import connection, internals, runs
 from kitaru_zenml.backend.runs import Run
 from kitaru_zenml.engine.history import History
+from kitaru_zenml.engine.masking import Masks
 from kitaru_zenml.engine.status import ExecutionStatus as Status
 from kitaru_zenml.engine.values import Codec, Modules
 from kitaru_zenml.errors import KitaruError
-from kitaru_zenml.runtime import dispatch, notices, worker
+from kitaru_zenml.runtime import children, control, dispatch, notices, worker
 from kitaru_zenml.runtime.launch import Launch
+from kitaru_zenml.runtime.programs import Program
 from kitaru_zenml.runtime.standing import Action
 
 
@@ -21,30 +24,39 @@ def from_zenml() -> None:
     """The pipeline's function, for when ZenML resumes or retries the run. Snapshots hold its path."""
     connection.client()
     run = Run(internals.take_over_from_runner())
-    history = History(run.require_journal().read())
+    history = control.history_of(run)
     # ZenML has marked the run as running already. The journal knows what it was.
     before = Status(history.ended_as) if history.ended_as in ("paused", "failed") else None
     action: Action = "retry" if before == Status.FAILED else "resume"
-    dispatch.restore(Launch.of(history), action)
-    worker.work(run, action, before=before)
+    worker.work(run, action, _move_in(run, history, action), before=before)
 
 
-def main(action: str, exec_id: str, report: str | None = None) -> int:
-    """Our own child process. An error of ours goes to the parent through the file `report`."""
-    run = runs.find(exec_id)
+def main(verb: str, exec_id: str, shared: str | None = None) -> int:
+    """Our own child process. A parent that waits for it shares a folder with it."""
+    run, action = runs.find(exec_id), cast(Action, verb)
     try:
-        dispatch.restore(Launch.of(History(run.require_journal().read())), cast(Action, action))
-        worker.work(run, cast(Action, action))
+        history = control.history_of(run)
+        masks = _move_in(run, history, action)
+        worker.work(run, action, masks, _packed_program(shared, Launch.of(history)))
     except KitaruError as error:
         run.journal.expect_worker(0)
-        if report:
+        if shared:
             error.__cause__ = None  # it may be of a class that the parent cannot import
-            Path(report).write_bytes(Codec(Modules()).encode_error(error))
+            Path(shared, children.ERROR).write_bytes(Codec(Modules()).encode_error(error))
         else:
             notices.say(str(error))
         return 1
     return 0
 
 
-if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+def _move_in(run: Run, history: History, action: Action) -> Masks:
+    needs = dispatch.needs_of(run, history, action)
+    dispatch.restore(Launch.of(history), needs, action)
+    return needs.masks()
+
+
+def _packed_program(shared: str | None, launch: Launch) -> Program | None:
+    if not (shared and (file := Path(shared, children.PROGRAM)).exists()):
+        return None
+    sys.path[:0] = launch.modules["paths"]
+    return cast(Program, pickle.loads(file.read_bytes()))

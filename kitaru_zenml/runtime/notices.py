@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import json
 import os
 import re
@@ -17,6 +18,7 @@ from typing import Any
 from kitaru_zenml.engine.gates import PendingWait
 from kitaru_zenml.engine.history import STEP_KINDS, Entry
 from kitaru_zenml.engine.journal import Record
+from kitaru_zenml.engine.usage import Usage
 
 # Control characters, which can drive a terminal; marks that reorder text; and what UTF-8 cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -32,7 +34,8 @@ def say(line: str) -> None:
     """Progress goes to standard error, which leaves standard output to the program."""
     if not os.environ.get("KITARU_QUIET"):
         with suppress(OSError, ValueError):  # a closed terminal must not fail the flow
-            sys.stderr.write(f"kitaru: {printable(line)}\n")
+            # In an empty context, so that it does not pass for the flow's own output.
+            contextvars.Context().run(sys.stderr.write, f"kitaru: {printable(line)}\n")
 
 
 def duration(seconds: float) -> str:
@@ -44,6 +47,17 @@ def duration(seconds: float) -> str:
 def moment(when: datetime | float) -> str:
     when = when if isinstance(when, datetime) else datetime.fromtimestamp(when, UTC)
     return f"{when.astimezone():%Y-%m-%d %H:%M:%S %Z}"
+
+
+def tokens(usage: Usage) -> str:
+    return f"{usage.input_tokens + usage.output_tokens:,}"
+
+
+def cost(usage: Usage) -> str:
+    known = f"${usage.known_cost_usd:,.4f}" if not 0 < usage.known_cost_usd < 0.00005 else "<$0.0001"
+    if usage.unpriced_requests:
+        return "cost unknown" if usage.unpriced_requests == usage.requests else f"{known} + unknown"
+    return known
 
 
 class Progress:
@@ -64,6 +78,8 @@ class Progress:
             outcome = f"taken from the {fields['reused']}"
         else:
             outcome = f"{attempt.kind} in {duration(fields['end'] - fields['start'])}"
+        if usage := Usage.of([attempt]):
+            outcome += f" ({tokens(usage)} tokens, {cost(usage)})"
         say(f"  {entry.name} {outcome}")
 
 

@@ -34,8 +34,11 @@ def no_result(
         if cause is None:
             with suppress(KitaruError):
                 cause = load(run, history, history.end)
+                cause.add_note(f"It was raised in the flow's own process:\n{failure['traceback'].rstrip()}")
     error = KitaruExecutionError(
-        f"{what} failed{reason}\nOnce the cause is fixed: {notices.command('executions', 'retry', run.id)}", run.id, status
+        f"{what} failed{reason}\nOnce the cause is fixed: {notices.command('executions', 'retry', run.id)}",
+        run.id,
+        status,
     )
     error.__cause__ = cause
     return error

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from kitaru_zenml.backend import stacks
@@ -16,8 +16,11 @@ from kitaru_zenml.engine.calls import cannot_store
 from kitaru_zenml.engine.definitions import source_of
 from kitaru_zenml.engine.history import History
 from kitaru_zenml.engine.journal import Writer
+from kitaru_zenml.engine.masking import Masks
 from kitaru_zenml.engine.values import Codec, Modules, Unstorable, view
 from kitaru_zenml.errors import KitaruUsageError
+from kitaru_zenml.runtime.environment import Environment
+from kitaru_zenml.runtime.images import ImageSettings
 from kitaru_zenml.runtime.launch import Launch
 from kitaru_zenml.runtime.programs import Program
 from kitaru_zenml.runtime.typed_json import abridged
@@ -33,11 +36,15 @@ class Started:
 
 
 def start(
-    program: Program, arguments: dict[str, Any], stack: str | None, idempotency_key: str | None
+    program: Program,
+    arguments: dict[str, Any],
+    stack: str | None,
+    image: ImageSettings,
+    idempotency_key: str | None,
 ) -> Started:
     launch = Launch.capture(program)
     source = source_of(program.function)
-    draft = _draft(RunPlan(program.name, source, launch.source_root, idempotency_key), stack)
+    draft, masks = _draft(RunPlan(program.name, source, launch.source_root, idempotency_key), stack, image)
     if existing := draft.existing():
         return Started(existing, None)
 
@@ -49,8 +56,9 @@ def start(
         except Unstorable as refusal:
             raise cannot_store(f"An argument of {program.name}", "arguments", refusal) from None
         parameters = list(inspect.signature(program.function).parameters)
-        writer.append("start", {"launch": launch.fields(), "source": source, "parameters": parameters}, data)
-        return abridged(view(data))
+        fields = {"launch": launch.fields(), "parameters": parameters, "image": image.given()}
+        writer.append("start", fields | {"source": masks.known.text(source)}, data)
+        return abridged(masks.known.tree(view(data)))
 
     return _create(draft, write)
 
@@ -76,6 +84,7 @@ def fork(original: Run, cut: str, arguments: dict[str, Any], overrides: dict[str
     plan = RunPlan(
         original.flow_name, fields["source"], Launch.of(history).source_root, replay_of=original.id
     )
+    draft, masks = _draft(plan, str(original.stack.id), ImageSettings(**fields["image"]))
 
     def write(writer: Writer) -> dict[str, Any]:
         def copy(kind: str, fields: dict[str, Any], data: bytes) -> None:
@@ -89,19 +98,22 @@ def fork(original: Run, cut: str, arguments: dict[str, Any], overrides: dict[str
         for name, value in results.items():
             copy("override", {"name": name}, Codec(Modules()).encode(value))
         writer.sync()
-        return abridged(view(history.start.payload()) | given)
+        return abridged(masks.known.tree(view(history.start.payload()) | given))
 
-    return _create(_draft(plan, str(original.stack.id)), write)
+    return _create(draft, write)
 
 
-def _draft(plan: RunPlan, stack_name: str | None) -> Draft:
+def _draft(plan: RunPlan, stack_name: str | None, image: ImageSettings) -> tuple[Draft, Masks]:
     stack = stacks.find(stack_name)
     if not stacks.is_local(stack):
         raise KitaruUsageError(
             f"Stack {stack.name} has a remote orchestrator, and flows run only on the local one. "
             "Pass `stack=` to choose another."
         )
-    return Draft(plan, stack)
+    # A secret that is missing stops the start here, before there is an execution.
+    masks = Environment.resolve(image, stack).masks()
+    named = tuple(image.secret_environment_from or ())
+    return Draft(replace(plan, source=masks.known.text(plan.source), secrets=named), stack), masks
 
 
 def _create(draft: Draft, write: Callable[[Writer], dict[str, Any]]) -> Started:

@@ -22,7 +22,9 @@ from kitaru_zenml.engine.flows import Ending, run_flow
 from kitaru_zenml.engine.gates import PendingWait
 from kitaru_zenml.engine.history import History
 from kitaru_zenml.engine.journal import Writer
+from kitaru_zenml.engine.masking import Masks
 from kitaru_zenml.engine.status import ExecutionStatus as Status
+from kitaru_zenml.engine.usage import Usage
 from kitaru_zenml.engine.values import Codec, view
 from kitaru_zenml.errors import (
     KitaruBackendError,
@@ -32,7 +34,7 @@ from kitaru_zenml.errors import (
     KitaruStateError,
     KitaruUsageError,
 )
-from kitaru_zenml.runtime import notices, standing
+from kitaru_zenml.runtime import logs, notices, standing
 from kitaru_zenml.runtime.launch import Launch
 from kitaru_zenml.runtime.programs import Program
 from kitaru_zenml.runtime.standing import Action
@@ -45,6 +47,7 @@ _CODE_ERRORS = (KitaruDivergenceError, KitaruStateError, KitaruUsageError)
 def work(
     run: Run,
     action: Action,
+    masks: Masks,
     program: Program | None = None,
     writer: Writer | None = None,
     before: Status | None = None,
@@ -54,11 +57,11 @@ def work(
     `before` is the status to put back, where the caller has changed it already.
     """
     with quiet(), writer or own(run) as held:
-        ending = _Worker(run.refresh(), held, action, before).work(program)
+        ending = _Worker(run.refresh(), held, action, masks, before).work(program)
     # A cancel that came while the flow was pausing found the execution owned, and left it to its owner.
     if ending.status == "paused" and run.journal.cancel_requested():
         with suppress(KitaruStateError):
-            return work(run, "cancel", program)
+            return work(run, "cancel", masks, program)
     return ending
 
 
@@ -75,7 +78,8 @@ def codec_for(run: Run, history: History, allow_pickle: bool) -> Codec:
 
 
 class _Worker:
-    def __init__(self, run: Run, writer: Writer, action: Action, before: Status | None) -> None:
+    def __init__(self, run: Run, writer: Writer, action: Action, masks: Masks, before: Status | None) -> None:
+        self._masks = masks
         self._run = run
         self._writer = writer
         self._action = action
@@ -103,6 +107,7 @@ class _Worker:
         except KitaruOwnershipError:
             raise
         except _CODE_ERRORS as error:
+            error.args = (self._masks.known.text(str(error)),)  # it may quote the user's own exception
             if not run.journal.cancel_requested():
                 self._put_back(error)
                 raise
@@ -129,9 +134,14 @@ class _Worker:
         notices.say(f"{run.flow_name} {verb[self._action]} ({run.id})")
         if self._action == "retry":
             self._record("retry", {})
-        with self._publisher, native_steps.allowed(run, self._publisher.drain):
+        with (
+            self._publisher,
+            native_steps.allowed(run, self._publisher.drain),
+            logs.recording(self._writer, self._masks) as recorder,
+        ):
             while True:
                 execution = self._execution(codec)
+                execution.observers += [self._publisher, recorder, notices.Progress()]
                 with _stopped_by_ctrl_c(execution):
                     ending = run_flow(execution, call)
                 retriable = ending.status == "failed" and isinstance(ending.error, Exception)
@@ -143,7 +153,7 @@ class _Worker:
 
     def _execution(self, codec: Codec) -> Execution:
         run = self._run
-        execution = Execution(
+        return Execution(
             run.id,
             self._writer,
             self._history,
@@ -152,9 +162,8 @@ class _Worker:
                 run, asked.fields["condition"], asked.fields["deadline"]
             ),
             cache=StoreCache(storage.folder(run.store, f"cache/{run.project}"), run.journal.files),
+            masks=self._masks,
         )
-        execution.observers += [self._publisher, notices.Progress()]
-        return execution
 
     def _publish(self, ending: Ending) -> None:
         run, end = self._run, self._history.end
@@ -162,6 +171,8 @@ class _Worker:
         try:
             self._publisher.drain(notices.CatchUp())
             self._writer.check()
+            if usage := Usage.of(attempt for _, attempt in self._history.attempts):
+                run.annotate({"usage": usage.fields()})
             run.refresh()
             if ending.status == "paused":
                 self._pause(ending)
@@ -202,7 +213,7 @@ class _Worker:
             steps.stop_unfinished()
             output = steps.artifact_with(end) if status == Status.COMPLETED else None
         if status == Status.COMPLETED and (result := view(end.payload())) is not None:
-            run.annotate("result", abridged({"result": result})["result"])
+            run.annotate(abridged({"result": self._masks.known.tree(result)}))
         if status == Status.CANCELLED and self._operator.open_condition(run):
             with suppress(KitaruStateError):
                 self._operator.abort(run)
@@ -217,7 +228,7 @@ class _Worker:
                 self._publisher.drain()
             self._writer.check()
             if self._action == "start":  # it had no earlier status, and must not pass for a crash
-                self._run.move_to(Status.FAILED, error=failures.describe(error))
+                self._run.move_to(Status.FAILED, error=self._masks.known.tree(failures.describe(error)))
             else:
                 self._run.move_to(self._before, str(error).partition("\n")[0])
 

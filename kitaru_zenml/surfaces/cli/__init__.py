@@ -2,7 +2,7 @@
 
 import click
 
-from kitaru_zenml.surfaces.cli import artifacts, executions, project
+from kitaru_zenml.surfaces.cli import artifacts, executions, memory, project, secrets
 from kitaru_zenml.surfaces.cli.output import Root
 
 
@@ -12,5 +12,5 @@ def main() -> None:
     """Durable execution for AI agents, on ZenML."""
 
 
-for command in (project.init, project.status, executions.group, artifacts.group):
+for command in (project.init, project.status, executions.group, artifacts.group, memory.group, secrets.group):
     main.add_command(command)

@@ -49,6 +49,27 @@ def get(exec_id: str) -> Result:
     return Result(lambda: documents.detail(execution), lambda: views.execution(execution))
 
 
+@group.command()
+@_ID
+@click.option("--checkpoint", metavar="NAME", help="Only this call, and the calls that it made.")
+@click.option("--follow", "-f", is_flag=True, help="Go on until the execution no longer runs.")
+@click.option("--limit", type=int, help="Only the last so many entries.")
+@renders
+def logs(exec_id: str, checkpoint: str | None, follow: bool, limit: int | None) -> Result:
+    """Show what the flow and its checkpoints printed, and their errors."""
+    from kitaru_zenml.surfaces.cli import views
+
+    if follow and limit:
+        raise KitaruUsageError("Give either --follow or --limit.")
+    executions = client().executions
+    entries = (
+        executions.follow_logs(exec_id, checkpoint=checkpoint)
+        if follow
+        else executions.logs(exec_id, checkpoint=checkpoint, limit=limit)
+    )
+    return Result(lambda: [vars(entry) for entry in entries], lambda: views.logs(entries))
+
+
 @group.command("input")
 @_ID
 @click.option("--value", metavar="JSON", help="The answer.")

@@ -37,15 +37,17 @@ def value(shown: Any) -> None:
 def table(headers: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> None:
     """Columns are never cut or wrapped, so that an id can be copied and a row can be searched."""
     cells = [[printable("" if cell is None else str(cell)) for cell in row] for row in rows]
-    cells = [list(headers), *cells] if headers else cells
+    if headers:  # without the columns that are empty throughout
+        columns = [column for column in zip(headers, *cells, strict=True) if any(column[1:])]
+        cells = [list(row) for row in zip(*columns, strict=True)]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     for number, row in enumerate(cells):
         bold = True if headers and number == 0 else None
         padded = (
-            click.style(cell, fg=_COLOURS.get(cell), bold=bold) + " " * (width - cell_len(cell))
+            (cell and click.style(cell, fg=_COLOURS.get(cell), bold=bold)) + " " * (width - cell_len(cell))
             for cell, width in zip(row, [*widths[:-1], 0], strict=True)
         )
-        click.echo("  ".join(padded))
+        click.echo("  ".join(padded).rstrip())
 
 
 def fields(named: Mapping[str, object]) -> None:

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from datetime import datetime
 
 from kitaru_zenml.engine.status import ExecutionStatus as Status
-from kitaru_zenml.operations.models import ArtifactRef, CheckpointCall, Execution
+from kitaru_zenml.engine.usage import Usage
+from kitaru_zenml.operations.models import CheckpointCall, Execution
 from kitaru_zenml.runtime import notices
+from kitaru_zenml.runtime.artifacts import ArtifactRef
+from kitaru_zenml.runtime.logs import LogEntry
 from kitaru_zenml.surfaces.cli import text
 
 _NEXT = {Status.FAILED: "retry", Status.CRASHED: "resume", Status.PAUSED: "resume"}
@@ -18,10 +22,18 @@ def executions(found: list[Execution], next_page: int | None) -> None:
         text.line("No executions found. A flow's `.run()` starts one.")
         return
     rows = [
-        (one.exec_id, one.flow_name, one.status, _time(one.started_at), _took(one), _note(one))
+        (
+            one.exec_id,
+            one.flow_name,
+            one.status,
+            _time(one.started_at),
+            _took(one),
+            *_spent(one.usage),
+            _note(one),
+        )
         for one in found
     ]
-    text.table(("ID", "FLOW", "STATUS", "STARTED", "TOOK", "NOTE"), rows)
+    text.table(("ID", "FLOW", "STATUS", "STARTED", "TOOK", "TOKENS", "COST", "NOTE"), rows)
     if next_page:
         text.line(f"For older ones, add --page {next_page}.")
 
@@ -38,12 +50,18 @@ def execution(one: Execution) -> None:
             "Stack": one.stack_name,
             "Started": _time(one.started_at),
             "Took": _took(one),
+            "Tokens": one.usage and f"{one.usage.input_tokens:,} in, {one.usage.output_tokens:,} out",
+            "Cost": _spent(one.usage)[1],
+            "Metadata": text.brief(one.metadata, 200) if one.metadata else None,
         }
     )
     if one.checkpoints:
         text.line()
-        rows = [(call.name, call.status, _took(call), _call_note(call)) for call in one.checkpoints]
-        text.table(("CHECKPOINT", "STATUS", "TOOK", "NOTE"), rows)
+        rows = [
+            (call.name, call.status, _took(call), *_spent(call.usage), _call_note(call))
+            for call in one.checkpoints
+        ]
+        text.table(("CHECKPOINT", "STATUS", "TOOK", "TOKENS", "COST", "NOTE"), rows)
     if one.status not in (Status.RUNNING, Status.CANCELLED):
         text.line()
         _ending(one)
@@ -62,6 +80,16 @@ def artifacts(found: list[ArtifactRef]) -> None:
     text.table(
         ("NAME", "CHECKPOINT", "ZENML ID"), [(one.name, one.producing_call, one.artifact_id) for one in found]
     )
+
+
+def logs(entries: Iterable[LogEntry]) -> None:
+    for entry in entries:
+        for line in entry.message.split("\n"):
+            text.line(f"{entry.timestamp.astimezone():%H:%M:%S} {entry.checkpoint or '(flow)'} | {line}")
+
+
+def _spent(usage: Usage | None) -> tuple[str | None, str | None]:
+    return (notices.tokens(usage), notices.cost(usage).removeprefix("cost ")) if usage else (None, None)
 
 
 def _ending(one: Execution) -> None:
@@ -88,6 +116,7 @@ def _call_note(call: CheckpointCall) -> str:
         call.parent and f"in {call.parent}",
         call.reused and f"reused ({call.reused})",
         call.attempts > 1 and f"{call.attempts} attempts",
+        call.metadata and text.brief(call.metadata),
         call.failure and text.brief(f"{call.failure.exception_type}: {call.failure.message}"),
     ]
     return ", ".join(note for note in notes if isinstance(note, str))

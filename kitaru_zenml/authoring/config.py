@@ -1,0 +1,56 @@
+"""`kitaru.configure`: defaults for the flows that this process starts."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from kitaru_zenml.errors import KitaruUsageError
+from kitaru_zenml.runtime.images import Image, ImageSettings, image_settings
+
+_UNCHANGED: Any = object()
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    stack: str | None = None
+    image: ImageSettings = field(default_factory=ImageSettings)
+    idempotency_key: str | None = None
+
+    def over(self, base: RunOptions) -> RunOptions:
+        """These options, and `base`'s where these are silent."""
+        return RunOptions(
+            self.stack or base.stack,
+            self.image.over(base.image),
+            self.idempotency_key or base.idempotency_key,
+        )
+
+
+_configured = RunOptions()
+
+
+def configure(*, stack: str | None = _UNCHANGED, image: Image | None = _UNCHANGED) -> RunOptions:
+    """Set what a flow gets where it names nothing itself. None takes a default away again."""
+    global _configured
+    if stack is not _UNCHANGED:
+        if not isinstance(stack, str | None):
+            raise KitaruUsageError(f"stack must be a stack's name, not {stack!r}.")
+        _configured = replace(_configured, stack=stack)
+    if image is not _UNCHANGED:
+        _configured = replace(_configured, image=image_settings(image))
+    return _configured
+
+
+def defaults() -> RunOptions:
+    return _configured.over(RunOptions(stack=os.environ.get("KITARU_STACK") or None))
+
+
+def classify_stack_deployment_type(name_or_id: str | None = None) -> str:
+    """Where a stack, by default the active one, runs flows.
+
+    One of "local", "kubernetes", "vertex", "sagemaker", "azureml" and "custom".
+    """
+    from kitaru_zenml.backend import stacks  # ZenML takes seconds to import
+
+    return stacks.deployment_type(stacks.find(name_or_id or defaults().stack))

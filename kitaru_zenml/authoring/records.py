@@ -1,0 +1,71 @@
+"""`kitaru.log`, `kitaru.save` and `kitaru.load`. To add or drop a log or a save is no divergence."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import orjson
+
+from kitaru_zenml.authoring import options
+from kitaru_zenml.authoring.values import recorded
+from kitaru_zenml.engine import scopes
+from kitaru_zenml.engine.calls import Call, cannot_store
+from kitaru_zenml.engine.values import Unstorable, view
+from kitaru_zenml.errors import KitaruUsageError
+
+# What ZenML's metadata column holds.
+_MAX_FIELD = 60_000
+# The names that Kitaru itself gives to ZenML's metadata.
+_RESERVED = ("arguments", "result", "usage")
+
+
+def log(**fields: Any) -> None:
+    """Attach metadata to the running checkpoint or, in a flow's own code, to the execution."""
+    scope = scopes.required("kitaru.log()")
+    execution = scope.execution
+    try:
+        shown = view(execution.codec.encode(fields))
+    except Unstorable as refusal:
+        raise cannot_store("A field of kitaru.log()", "fields", refusal) from None
+    for name, value in shown.items():
+        if options.name(name, "A field") in _RESERVED:
+            raise KitaruUsageError(f"Kitaru records a field named {name!r} itself. Choose another name.")
+        if len(ascii(orjson.dumps(value))) > _MAX_FIELD:
+            raise KitaruUsageError(f"Field {name} is over {_MAX_FIELD:,} bytes. Use kitaru.save() for it.")
+    if scope.call:
+        scope.notes.setdefault("metadata", {}).update(shown)
+        return
+    entry = execution.claim(scope, "note", "kitaru.log", execution.arguments(fields), soft=True)
+    if entry.outcome is None:
+        Call(scope, entry).succeed(None, metadata=shown)
+
+
+def save(name: str, value: Any, *, type: str = "output") -> None:
+    """Keep a value as a named artifact. It shows as a step, `save_<name>`, with `type` as its label."""
+    scope = scopes.required("kitaru.save()")
+    execution = scope.execution
+    options.name(name, "An artifact")
+    value = execution.resolve(value) if execution.resolve else value
+    definition = {"function": "kitaru:save", "source": "", "doc": "", "type": type, "output": name}
+    entry = execution.claim(
+        scope,
+        "checkpoint",
+        f"save_{name}",
+        execution.arguments({"value": value}),
+        definition=execution.define({"id": f"save:{type}:{name}"[:255], **definition}),
+        soft=True,
+    )
+    Call(scope, entry).run(lambda: value)
+
+
+def load(exec_id: str, name: str) -> Any:
+    """The newest artifact of this name in an execution. In a flow, a resume gets the same value."""
+
+    def fetch() -> Any:
+        from kitaru_zenml.backend import runs  # ZenML takes seconds to import
+        from kitaru_zenml.runtime import artifacts, control
+
+        run = runs.find(exec_id)
+        return artifacts.named(artifacts.newest_first(run, control.history_of(run)), name).load()
+
+    return recorded("load", fetch, exec_id=str(exec_id), name=name)

@@ -1,0 +1,84 @@
+"""Starts a worker in a process of its own."""
+
+from __future__ import annotations
+
+import subprocess
+import tempfile
+import threading
+from pathlib import Path
+
+import cloudpickle  # type: ignore[import-untyped]
+
+from kitaru_zenml.backend.runs import Run
+from kitaru_zenml.engine.journal import Writer
+from kitaru_zenml.engine.values import Codec, Modules
+from kitaru_zenml.errors import KitaruRuntimeError, KitaruStateError
+from kitaru_zenml.runtime import environment
+from kitaru_zenml.runtime.launch import Launch
+from kitaru_zenml.runtime.programs import Program
+from kitaru_zenml.runtime.standing import Action
+
+_START_UP = 60.0
+# Not `-m`, since the classes of a notebook's flow would then take that module for their own.
+_CHILD = "import sys; from kitaru_zenml.runtime.entrypoints import main; sys.exit(main(*sys.argv[1:]))"
+
+# In the private folder that a parent shares with its child while that runs.
+ERROR = "error"
+PROGRAM = "program"
+
+
+def detach(run: Run, action: Action, launch: Launch, writer: Writer | None) -> None:
+    """What the worker prints outside the flow goes to a file beside the journal, if that is on disk."""
+    folder = Path(run.journal.files.uri)
+    with (folder / "worker.log").open("ab") if folder.is_dir() else tempfile.TemporaryFile() as log:
+        child = subprocess.Popen(
+            _hand_over(run, action, launch, writer),
+            env=environment.pristine(),
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+    threading.Thread(target=child.wait, daemon=True).start()  # or it would linger as a zombie
+
+
+def run_and_wait(
+    run: Run, action: Action, launch: Launch, writer: Writer | None, program: bytes | None
+) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        if program:
+            Path(folder, PROGRAM).write_bytes(program)
+        child = subprocess.Popen(
+            [*_hand_over(run, action, launch, writer), folder], env=environment.pristine()
+        )
+        try:
+            child.wait()
+        finally:
+            child.wait()  # Ctrl-C reaches the child too, which then pauses the execution
+            run.journal.expect_worker(0)
+        if (error := Path(folder, ERROR)).exists():
+            raise Codec(Modules()).decode(error.read_bytes())
+    if child.returncode:
+        raise KitaruRuntimeError(
+            f"The worker of execution {run.id} ended with status {child.returncode}. "
+            f"See `kitaru executions get {run.id}`."
+        )
+
+
+def pack(program: Program) -> bytes:
+    """A copy of a flow that the child cannot import. It passes between the two and is never stored."""
+    try:
+        packed: bytes = cloudpickle.dumps(program)
+    except Exception as error:
+        raise KitaruStateError(
+            f"{program.name} has secrets or an environment, so it needs a process of its own, but another "
+            f"process can neither import it nor take a copy of it ({error}). Define it in a module."
+        ) from None
+    return packed
+
+
+def _hand_over(run: Run, action: Action, launch: Launch, writer: Writer | None) -> list[str]:
+    run.journal.expect_worker(_START_UP)
+    if writer:
+        writer.close()
+    return [launch.python, "-P", "-c", _CHILD, action, run.id]
