@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any
 from uuid import UUID
 
@@ -9,6 +10,7 @@ import orjson
 from zenml.config.source import Source, SourceType
 from zenml.enums import ArtifactSaveType, ArtifactType, VisualizationType
 from zenml.materializers import BuiltInContainerMaterializer, BuiltInMaterializer, BytesMaterializer
+from zenml.materializers.built_in_materializer import DEFAULT_BYTES_FILENAME, DEFAULT_FILENAME
 from zenml.models import ArtifactVersionFilter, ArtifactVersionRequest, ArtifactVisualizationRequest
 
 from kitaru_zenml.backend import materializer
@@ -16,7 +18,7 @@ from kitaru_zenml.backend.connection import client
 from kitaru_zenml.backend.objects import copy_files
 from kitaru_zenml.backend.runs import Run
 from kitaru_zenml.backend.storage import StoreFiles
-from kitaru_zenml.engine.journal import Record
+from kitaru_zenml.engine.journal import Files, Record
 from kitaru_zenml.engine.values import Codec, Modules, foreign_references, is_plain, top_tag
 
 _LOADABLE_ANYWHERE = ("zenml.", "numpy", "pandas")
@@ -42,7 +44,7 @@ def publish_value(
         found = store.list_artifact_versions(ArtifactVersionFilter(project=run.project, uri=uri, size=1))
         if found.items:
             return found.items[0].id
-    writer, kind, shown = _write(run, record.payload(), uri, origin)
+    writer, kind, shown = lay_out(record.payload(), run.journal.files, StoreFiles(run.store, uri), origin)
     return store.create_artifact_version(
         ArtifactVersionRequest(
             project=run.project,
@@ -63,22 +65,23 @@ def publish_value(
     ).id
 
 
-def _write(run: Run, data: bytes, uri: str, origin: dict[str, Any]) -> tuple[str, str, bool]:
-    """Write the files. Gives the materializer, the data type, and whether there is JSON to show."""
+def lay_out(data: bytes, source: Files, target: Files, origin: dict[str, Any]) -> tuple[str, str, bool]:
+    """Write an artifact's files. Gives the materializer, the data type, and whether there is JSON to show."""
     tag = top_tag(data)
-    if is_plain(data) or tag == "bytes":
-        value = Codec(Modules()).decode(data) if tag else orjson.loads(data)
+    # ZenML's files are written here and not by its materializers, so that `target` can sync them.
+    if tag == "bytes":
+        target.write(DEFAULT_BYTES_FILENAME, Codec(Modules()).decode(data))
+        return Modules.name_of(BytesMaterializer), "builtins:bytes", False
+    if is_plain(data):
+        value = orjson.loads(data)
         stock = BuiltInContainerMaterializer if isinstance(value, dict | list) else BuiltInMaterializer
-        chosen = BytesMaterializer if tag else stock
-        run.store.makedirs(uri)
-        chosen(uri, run.store).save(value)
-        return Modules.name_of(chosen), f"builtins:{type(value).__name__}", not tag
-    target = StoreFiles(run.store, uri)
+        target.write(DEFAULT_FILENAME, json.dumps(value).encode())
+        return Modules.name_of(stock), f"builtins:{type(value).__name__}", True
     if tag == "foreign":
         [reference] = foreign_references(data)
         if all(reference[name].startswith(_LOADABLE_ANYWHERE) for name in ("materializer", "type")):
-            copy_files(reference, run.journal.files, target)
+            copy_files(reference, source, target)
             return reference["materializer"], reference["type"], False
-    materializer.write(data, run.journal.files, target, origin)
+    materializer.write(data, source, target, origin)
     # ZenML imports the data type before it calls the materializer, and could not find a script's class.
     return Modules.name_of(materializer.KitaruMaterializer), "builtins:object", True

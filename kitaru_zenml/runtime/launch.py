@@ -10,10 +10,11 @@ from typing import Any
 
 from dotenv import dotenv_values
 
+from kitaru_zenml.engine import scopes
 from kitaru_zenml.engine.history import History
 from kitaru_zenml.engine.values import Modules
 from kitaru_zenml.errors import KitaruSerializationError, KitaruStateError
-from kitaru_zenml.runtime import programs
+from kitaru_zenml.runtime import memory_scopes, programs
 from kitaru_zenml.runtime.programs import Program
 
 _ENCODING = "utf-8-sig"
@@ -30,14 +31,15 @@ class Launch:
     modules: dict[str, Any]
     # The path alone. The values are never recorded.
     dotenv: str | None
+    # The type and name of the memory scope that was configured.
+    memory: list[str | None] | None = None
 
     @classmethod
     def capture(cls, program: Program) -> Launch:
         flow = Modules.name_of(program.function)
         module = program.function.__module__ if flow.startswith("__main__:") else "__main__"
         main = _file_of(module)
-        installed = (sys.prefix, sys.base_prefix)
-        paths = [str(Path(path).absolute()) for path in sys.path if not path.startswith(installed)]
+        memory = memory_scopes.configured()
         home = _file_of(program.function.__module__)
         near = [file.parent for file in (main, home) if file]
         depth = flow.partition(":")[0].count(".") + bool(home and home.name == "__init__.py")
@@ -46,8 +48,9 @@ class Launch:
             folder=str(Path.cwd()),
             interpreter=sys.executable,
             source_root=str(home.parents[depth] if home else Path.cwd()),
-            modules={"main": str(main) if main else None, "paths": list(dict.fromkeys(paths))},
+            modules=_modules(main),
             dotenv=_loaded_dotenv([*near, Path.cwd()]),
+            memory=list(memory) if memory else None,
         )
 
     @classmethod
@@ -115,6 +118,18 @@ class Launch:
         if not isinstance(program, Program):
             raise KitaruStateError(f"The flow cannot be loaded here: {self.flow} is no longer a flow.")
         return program
+
+
+def current_modules() -> dict[str, Any]:
+    """Where another process finds the classes of the calling flow, or else of this program."""
+    scope = scopes.active.get()
+    return Launch.of(scope.execution.history).modules if scope else _modules(_file_of("__main__"))
+
+
+def _modules(main: Path | None) -> dict[str, Any]:
+    installed = (sys.prefix, sys.base_prefix)
+    paths = [str(Path(path).absolute()) for path in sys.path if not path.startswith(installed)]
+    return {"main": str(main) if main else None, "paths": list(dict.fromkeys(paths))}
 
 
 def _file_of(module: str) -> Path | None:
