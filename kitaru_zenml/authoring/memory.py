@@ -6,6 +6,7 @@ import builtins
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
+from kitaru_zenml.authoring import config
 from kitaru_zenml.engine import calls, scopes
 from kitaru_zenml.errors import KitaruStateError
 from kitaru_zenml.runtime import launch, memory_scopes
@@ -76,7 +77,7 @@ def _use(verb: str, action: Callable[[Memory], T], **named: Any) -> T:
     if scope is None:
         if chosen is None:
             raise KitaruStateError('Outside a flow, memory needs a scope: memory.configure(scope="NAME").')
-        return action(Memory(chosen))
+        return action(Memory(chosen, stack=config.defaults().stack))
     execution = scope.execution
     where = chosen or MemoryScope("flow", None)
     if where == ("execution", execution.id):  # a replay has another id, and must make the same call

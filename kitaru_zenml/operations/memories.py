@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 from typing import Any
 
+from kitaru_zenml.authoring import config
 from kitaru_zenml.runtime import launch
 from kitaru_zenml.runtime.memory import Memory, all_scopes
 from kitaru_zenml.runtime.memory_models import (
@@ -68,4 +69,4 @@ class Memories:
 
 
 def _memory(scope: str, scope_type: ScopeType) -> Memory:
-    return Memory(MemoryScope.of(scope, scope_type))
+    return Memory(MemoryScope.of(scope, scope_type), stack=config.defaults().stack)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import builtins
 import functools
 import hashlib
-import os
 import uuid
 from collections import Counter
 from collections.abc import Sequence
@@ -38,7 +37,10 @@ class Caller:
 
 
 class Memory:
-    def __init__(self, scope: MemoryScope, caller: Caller | None = None) -> None:
+    """Writes go to the store of the caller's execution, or else to that of `stack`."""
+
+    def __init__(self, scope: MemoryScope, caller: Caller | None = None, stack: str | None = None) -> None:
+        self._stack = stack
         self._caller = caller
         self._type = scope.type
         self._name = _resolve(scope, caller)
@@ -68,7 +70,7 @@ class Memory:
             "flow_name": caller.run.flow_name if caller else None,
             "calls": caller.calls if caller else [],
         }
-        store = caller.run.store.id if caller else store_of(os.environ.get("KITARU_STACK") or None)
+        store = caller.run.store.id if caller else store_of(self._stack)
         return _entry(self._key(key).append(store, self._token(), value.text.encode(), details))
 
     def delete(self, key: str) -> MemoryEntry | None:
