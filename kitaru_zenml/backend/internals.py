@@ -38,6 +38,7 @@ _ENTRYPOINT = Source(
 )
 
 _stack: ContextVar[StackResponse | None] = ContextVar("kitaru_stack", default=None)
+_compiling = threading.Lock()
 
 
 def _no_parameters() -> None:
@@ -143,15 +144,17 @@ def compile_step(step: BaseStep, name: str, inputs: dict[str, Any], upstream: se
     # ZenML keeps a step's logs through the handlers that importing this package took away.
     if not any(isinstance(handler, ZenMLLoggingHandler) for handler in logging.root.handlers):
         init_logging()
-    return compile_dynamic_step_invocation(
-        snapshot=context.snapshot,
-        pipeline=context.pipeline,
-        step=step.copy(),
-        invocation_id=name,
-        inputs=inputs,
-        upstream_steps=upstream,
-        pipeline_docker_settings=context.run.config.docker_settings,
-    )
+    # Compiling parses source, and in some Python 3.11 releases that fails on two threads at once.
+    with _compiling:
+        return compile_dynamic_step_invocation(
+            snapshot=context.snapshot,
+            pipeline=context.pipeline,
+            step=step.copy(),
+            invocation_id=name,
+            inputs=inputs,
+            upstream_steps=upstream,
+            pipeline_docker_settings=context.run.config.docker_settings,
+        )
 
 
 def take_over_from_runner() -> PipelineRunResponse:

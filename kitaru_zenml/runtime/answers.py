@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -16,7 +15,6 @@ from kitaru_zenml.engine.gates import PendingWait
 from kitaru_zenml.engine.history import History
 from kitaru_zenml.engine.status import ExecutionStatus as Status
 from kitaru_zenml.errors import (
-    KitaruOwnershipError,
     KitaruStateError,
     KitaruUsageError,
     KitaruWaitValidationError,
@@ -26,7 +24,6 @@ from kitaru_zenml.runtime.typed_json import as_json
 
 # The size of the column that holds an answer in ZenML's database.
 MAX_ANSWER = 65_535
-_PATIENCE = 5.0
 
 
 def answer(run: Run, value: Any, name: str | None) -> str:
@@ -36,7 +33,7 @@ def answer(run: Run, value: Any, name: str | None) -> str:
         raise KitaruUsageError(
             f"The answer is longer than {MAX_ANSWER:,} bytes of JSON. The gate stays open."
         )
-    with _alone(run) as history:
+    with _alone(run, name) as history:
         gate = target(run.refresh(), history, name)
         if gate.is_overdue:
             assert gate.deadline
@@ -90,22 +87,12 @@ def pending(run: Run, history: History | None) -> PendingWait | None:
 
 
 @contextmanager
-def _alone(run: Run) -> Iterator[History | None]:
+def _alone(run: Run, name: str | None) -> Iterator[History | None]:
     """Own the journal meanwhile. On SQLite, ZenML would take both of two answers that come together."""
     if not run.journal.exists():
         yield None
         return
-    deadline = time.monotonic() + _PATIENCE
-    while True:
-        try:
-            writer = worker.own(run)
-            break
-        except KitaruOwnershipError:
-            if operator_for(run).open_condition(run.refresh()) is None:
-                yield History(run.journal.read())
-                return
-            if time.monotonic() > deadline:
-                raise
-            time.sleep(0.05)
-    with writer:
+    if operator_for(run).open_condition(run.refresh()) is None:
+        target(run, History(run.journal.read()), name)  # raises, and stands in no worker's way
+    with worker.own(run) as writer:
         yield History(writer.records)

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import time
-from contextlib import suppress
 from typing import Any
 
 from kitaru_zenml.backend.runs import Run
 from kitaru_zenml.engine.history import History
 from kitaru_zenml.engine.status import ExecutionStatus as Status
-from kitaru_zenml.errors import KitaruOwnershipError, KitaruStateError
+from kitaru_zenml.errors import KitaruStateError
 from kitaru_zenml.runtime import answers, dispatch, standing, starts
 from kitaru_zenml.runtime.dispatch import Process
 from kitaru_zenml.runtime.launch import Launch
@@ -26,7 +25,8 @@ def history_of(run: Run) -> History:
 def carry_on(run: Run, action: Action, process: Process) -> None:
     history = history_of(run)
     # The worker checks again once it owns the execution. This check spares it the start-up.
-    standing.check(run, run.refresh().status(), action, history)
+    found = run.refresh().published_status
+    standing.check(run, run.status() if found == Status.RUNNING else found, action, history)
     dispatch.run_worker(run, action, history, process)
 
 
@@ -74,9 +74,13 @@ def cancel(run: Run, process: Process) -> None:
     if status not in (Status.RUNNING, Status.PAUSED, Status.CRASHED):
         raise standing.refusal(run, status, "cancel")
     journal.request_cancel()
-    if not journal.is_owned():
-        with suppress(KitaruOwnershipError):
+    if run.published_status == Status.PAUSED or not journal.is_owned():
+        try:
             dispatch.run_worker(run, "cancel", history_of(run), process)
+        except KitaruStateError:
+            # Otherwise another worker came first, and has seen the request.
+            if run.refresh().status() in (Status.PAUSED, Status.CRASHED):
+                raise
     deadline = time.monotonic() + _CANCEL_PATIENCE
     while process != "detached" and journal.is_owned() and time.monotonic() < deadline:
         time.sleep(0.05)

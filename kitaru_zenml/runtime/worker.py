@@ -42,6 +42,7 @@ from kitaru_zenml.runtime.typed_json import abridged
 
 # What keeps today's code from continuing a journal. None of it is the execution's fault.
 _CODE_ERRORS = (KitaruDivergenceError, KitaruStateError, KitaruUsageError)
+_PATIENCE = 5.0
 
 
 def work(
@@ -66,10 +67,20 @@ def work(
 
 
 def own(run: Run) -> Writer:
-    try:
-        return run.require_journal().own()
-    except KitaruOwnershipError:
-        raise KitaruOwnershipError(f"Execution {run.id} is running: another worker owns it.") from None
+    """Waits a little for an owner that is only answering a gate, or is about to let go."""
+    journal, deadline = run.require_journal(), time.monotonic() + _PATIENCE
+    while True:
+        try:
+            return journal.own()
+        except KitaruOwnershipError:
+            at_work = run.refresh().published_status == Status.RUNNING and not operator_for(
+                run
+            ).open_condition(run)
+            if at_work or time.monotonic() > deadline:
+                raise KitaruOwnershipError(
+                    f"Execution {run.id} is running: another worker owns it."
+                ) from None
+            time.sleep(0.05)
 
 
 def codec_for(run: Run, history: History, allow_pickle: bool) -> Codec:

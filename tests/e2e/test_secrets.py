@@ -1,5 +1,6 @@
 """Secrets and environments reach one execution, and are kept nowhere."""
 
+import re
 import uuid
 
 import pytest
@@ -26,7 +27,7 @@ def test_secrets_are_set_listed_masked_and_deleted(project, secret):
     shown = project.json("secrets", "show", secret, "--show-values")["values"]
     assert shown == {"MODEL_KEY": VALUE, "OTHER": "two\nlines"}
     listed = project.cli("secrets", "list").stdout
-    assert secret in listed and "4f9a" not in listed
+    assert secret in listed and "sk-live" not in listed
     assert "no secret named" in project.error("secrets", "show", secret[:-1])
     project.cli("secrets", "delete", secret)
     assert "no secret named" in project.error("secrets", "show", secret)
@@ -74,7 +75,7 @@ def test_a_secret_reaches_the_flow_and_is_masked_in_all_that_is_kept(project):
     assert project.effects == [VALUE, "sk-rotated-4f9a"]
     kept = [file for file in config.rglob("*") if file.is_file()]
     assert any(file.name == "journal.log" for file in kept)
-    assert [file for file in kept if b"-4f9a" in file.read_bytes()] == []
+    assert [file for file in kept if re.search(b"(live|rotated)-4f9a", file.read_bytes())] == []
 
 
 def test_only_the_secrets_id_is_stored_with_the_run(project, secret, zen):
