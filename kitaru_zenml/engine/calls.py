@@ -30,6 +30,12 @@ class Policy:
     cache_key: str | None = None
     # Turns the JSON of a replay's override into the type that the call returns.
     coerce: Callable[[Any], Any] = lambda value: value
+    # False for an error that another attempt would only repeat.
+    is_retryable: Callable[[Exception], bool] = lambda error: True
+
+    def backoff(self, failures: int) -> float:
+        """The seconds to wait before the next attempt."""
+        return min(self.retry_delay * 2.0 ** min(failures - 1, 32), max(self.retry_delay, _MAX_BACKOFF))
 
 
 class Call:
@@ -141,8 +147,7 @@ class Call:
                 return
             yield 0
             if not self.is_settled:
-                delay = self._policy.retry_delay
-                backoff = min(delay * 2 ** min(entry.failures - 1, 32), max(delay, _MAX_BACKOFF))
+                backoff = self._policy.backoff(entry.failures)
                 yield from self.pauses(time.monotonic() + backoff, time.monotonic)
 
     def pauses(self, until: float, clock: Callable[[], float]) -> Iterator[float]:
@@ -180,9 +185,8 @@ class Call:
             yield inner
         except Exception as error:
             self._pass_signal_on()
-            self.fail(
-                error, final=entry.failures >= self._policy.retries, causes=execution.causes(error, inner)
-            )
+            final = entry.failures >= self._policy.retries or not self._policy.is_retryable(error)
+            self.fail(error, final=final, causes=execution.causes(error, inner))
         except KeyboardInterrupt as interrupt:
             execution.stop(interrupt)
         except asyncio.CancelledError:

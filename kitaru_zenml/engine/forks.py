@@ -9,6 +9,9 @@ from kitaru_zenml.engine.history import STEP_KINDS, Entry, History
 from kitaru_zenml.engine.journal import Record
 from kitaru_zenml.engine.scopes import place
 
+# The fields that are part of an outcome. "extras" is what a call did beside returning its result.
+_CARRIED = ("error", "expired", "extras")
+
 
 def inheritance(
     history: History, cut: str, overridden: Iterable[str], *, changed: bool
@@ -33,7 +36,7 @@ def inheritance(
         if not (changed and entry.kind == "gate")
     ]
     for entry, outcome in sorted(kept, key=lambda pair: pair[1].seq):
-        carried = {name: outcome.fields[name] for name in ("error", "expired") if name in outcome.fields}
+        carried = {name: outcome.fields[name] for name in _CARRIED if name in outcome.fields}
         fields = {"key": entry.key, "name": entry.name, "outcome": outcome.kind, "fields": carried}
         if changed and "context" in entry.details:
             fields["context"] = entry.details["context"]

@@ -1,0 +1,1 @@
+"""Adapters that make the agents of other frameworks durable. Installed as `kitaru.adapters`."""
