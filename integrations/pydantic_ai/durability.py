@@ -84,8 +84,8 @@ class KitaruDurability(BaseDurabilityCapability[Any]):
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
         def record(leaf: AbstractToolset[Any]) -> AbstractToolset[Any]:
             # A listing is recorded under its toolset's id. With none, only the calls are.
-            recorded = self._wrap_leaf_toolset(leaf) if leaf._explicit_id else None
-            return recorded or self._build_function_toolset(leaf)  # type: ignore[arg-type]
+            listed = self._wrap_leaf_toolset(leaf) if leaf._explicit_id else None
+            return listed or tools.RecordedCalls(leaf, self._build_function_toolset)
 
         return toolset.visit_and_replace(record)
 

@@ -67,8 +67,9 @@ class _Bound:
                 call_id = params.ctx.tool_call_id
                 recorded = await invocation.operation(f"{params.name} check", {}, run, call_id=call_id)
             case other:
-                is_named = isinstance(other, CapabilityOperationId)
-                name = f"{other.capability_id} {other.operation}" if is_named else "operation"  # type: ignore[union-attr]
+                name = "operation"
+                if isinstance(other, CapabilityOperationId):
+                    name = f"{other.capability_id} {other.operation}"
                 call_id = params.run_context.tool_call_id
                 recorded = await invocation.operation(
                     name, _stable(params), run, call_id=call_id, is_step=True

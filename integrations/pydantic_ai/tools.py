@@ -6,13 +6,13 @@ import copy
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
-from pydantic_ai import RunUsage, Tool
+from pydantic_ai import RunContext, RunUsage, Tool
 from pydantic_ai.durable_exec import JSON_CODEC, CallToolResult, durable_unit_scope
 from pydantic_ai.messages import ToolCallPart
-from pydantic_ai.toolsets import FunctionToolset
+from pydantic_ai.toolsets import AbstractToolset, FunctionToolset, ToolsetTool, WrapperToolset
 
 from kitaru_zenml.authoring.agents import Invocation, Outcome
 from kitaru_zenml.authoring.pricing import count_request
@@ -23,6 +23,18 @@ _EMPTY_RETURN = {"kind": "tool_return", "result": None}
 _executing: ContextVar[ToolCallPart | None] = ContextVar("kitaru_tool_call", default=None)
 # Whether an agent inside the running tool has counted its own requests.
 _has_counted: ContextVar[list[bool] | None] = ContextVar("kitaru_has_counted", default=None)
+
+
+@dataclass
+class RecordedCalls(WrapperToolset[Any]):
+    """Records the calls of any toolset, even one that replaces itself from step to step."""
+
+    record: Callable[[Any], AbstractToolset[Any]]
+
+    async def call_tool(
+        self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
+    ) -> Any:
+        return await self.record(self.wrapped).call_tool(name, tool_args, ctx, tool)
 
 
 @contextmanager

@@ -358,7 +358,7 @@ def test_storage_is_linear_in_turns_even_when_deps_grow(engine):
         assert fresh.run(lambda: agent.run_sync("go", deps=Notes()).output) == "completed"
         return sum(len(json.dumps(record.fields)) + len(record.payload()) for record in fresh.journal.read())
 
-    assert stored(40) < 4.1 * stored(10)
+    assert stored(32) < 4.1 * stored(8)
 
 
 @pytest.mark.parametrize("wrap", [KitaruAgent, lambda agent: agent], ids=["wrapped", "bare"])

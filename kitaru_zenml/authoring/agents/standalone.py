@@ -10,7 +10,7 @@ from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any
 
-from kitaru_zenml.authoring.flows import Flow, RunOptions
+from kitaru_zenml.authoring.flows import Flow, flow
 from kitaru_zenml.engine import scopes, tasks
 from kitaru_zenml.engine.values import stop_if_importing
 from kitaru_zenml.errors import KitaruSerializationError
@@ -86,11 +86,11 @@ class Standalone:
                 stacklevel=4,
             )
         attendance = _Attendance((prompt, options), drive)
-        flow = self._flow(attendance, home)
+        own_flow = self._flow(attendance, home)
 
         def launch() -> Any:
             try:
-                handle = flow.run(prompt, options)
+                handle = own_flow.run(prompt, options)
             except KitaruSerializationError as error:
                 raise KitaruSerializationError(
                     f"{error}. A resume of agent {self._name} would need it. Run the agent in a @flow, and "
@@ -109,7 +109,7 @@ class Standalone:
 
         run_agent.__name__ = self._name
         run_agent.__module__, run_agent.__qualname__ = home or ("__main__", f"<agent {self._name}>")
-        return Flow(run_agent, RunOptions(), retries=0, allow_pickle=False)
+        return flow(run_agent)
 
     def _home(self) -> tuple[str, str] | None:
         """The module and the name of a variable that holds the wrapper."""
