@@ -3,28 +3,14 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 from kitaru_zenml.errors import KitaruUsageError
-from kitaru_zenml.runtime.images import Image, ImageSettings, image_settings
+from kitaru_zenml.runtime.images import Image, image_settings
+from kitaru_zenml.runtime.run_options import RunOptions
 
 _UNCHANGED: Any = object()
-
-
-@dataclass(frozen=True)
-class RunOptions:
-    stack: str | None = None
-    image: ImageSettings = field(default_factory=ImageSettings)
-    idempotency_key: str | None = None
-
-    def over(self, base: RunOptions) -> RunOptions:
-        """These options, and `base`'s where these are silent."""
-        return RunOptions(
-            self.stack or base.stack,
-            self.image.over(base.image),
-            self.idempotency_key or base.idempotency_key,
-        )
 
 
 _configured = RunOptions()

@@ -8,7 +8,6 @@ from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, cast, overload
 
 from kitaru_zenml.authoring import config, options
-from kitaru_zenml.authoring.config import RunOptions
 from kitaru_zenml.authoring.functions import Decorated
 from kitaru_zenml.engine import scopes
 from kitaru_zenml.engine.values import stop_if_importing
@@ -16,6 +15,7 @@ from kitaru_zenml.errors import KitaruContextError, KitaruUsageError
 from kitaru_zenml.runtime import programs
 from kitaru_zenml.runtime.images import Image, image_settings
 from kitaru_zenml.runtime.programs import Program
+from kitaru_zenml.runtime.run_options import RunOptions
 from kitaru_zenml.runtime.tracebacks import users_frames
 
 if TYPE_CHECKING:
@@ -49,13 +49,20 @@ class Flow(Decorated, Generic[P, R]):
         return cast(R, self._function(*self._bound, *args, **kwargs))
 
     def with_options(
-        self, *, stack: str | None = None, image: Image | None = None, idempotency_key: str | None = None
+        self,
+        *,
+        stack: str | None = None,
+        image: Image | None = None,
+        settings: dict[str, Any] | None = None,
+        idempotency_key: str | None = None,
     ) -> Self:
         """A copy with other options. Starts with the same `idempotency_key` give one execution."""
         if idempotency_key is not None and not (isinstance(idempotency_key, str) and idempotency_key):
             raise KitaruUsageError(f"idempotency_key must be text, and not empty: {idempotency_key!r}.")
         changed = self._copy()
-        changed._options = RunOptions(stack, image_settings(image), idempotency_key).over(self._options)
+        changed._options = RunOptions(stack, image_settings(image), idempotency_key, settings or {}).over(
+            self._options
+        )
         return changed
 
     @overload
@@ -123,7 +130,12 @@ class Flow(Decorated, Generic[P, R]):
 def flow(function: Callable[P, T], /) -> Flow[P, T]: ...
 @overload
 def flow(
-    *, stack: str | None = None, image: Image | None = None, retries: int = 0, allow_pickle: bool = False
+    *,
+    stack: str | None = None,
+    image: Image | None = None,
+    settings: dict[str, Any] | None = None,
+    retries: int = 0,
+    allow_pickle: bool = False,
 ) -> Callable[[Callable[P, T]], Flow[P, T]]: ...
 def flow(
     function: Callable[..., Any] | None = None,
@@ -131,6 +143,7 @@ def flow(
     *,
     stack: str | None = None,
     image: Image | None = None,
+    settings: dict[str, Any] | None = None,
     retries: int = 0,
     allow_pickle: bool = False,
 ) -> Any:
@@ -139,12 +152,13 @@ def flow(
     Args:
         stack: The ZenML stack to run on, in place of the active one.
         image: Its packages, variables and secrets: `ImageSettings`, a dict of its fields, or an image's name.
+        settings: ZenML's settings for the flow's job, such as `{"resources": {"memory": "2GB"}}`.
         retries: How often a failed execution is retried by itself. Finished calls do not run again.
         allow_pickle: Store with pickle what nothing else can. Loading a pickle can run any code.
     """
     decorate = functools.partial(
         Flow,
-        run_options=RunOptions(stack, image_settings(image)),
+        run_options=RunOptions(stack, image_settings(image), settings=settings or {}),
         retries=options.count(retries, "retries"),
         allow_pickle=allow_pickle,
     )

@@ -8,7 +8,6 @@ from contextlib import suppress
 from typing import Any, Generic, TypeVar, cast
 
 from kitaru_zenml.authoring import options, terminal
-from kitaru_zenml.authoring.config import RunOptions
 from kitaru_zenml.backend.runs import Run
 from kitaru_zenml.engine.flows import Ending
 from kitaru_zenml.engine.history import History
@@ -17,11 +16,14 @@ from kitaru_zenml.errors import KitaruPausedError, KitaruStateError, KitaruTimeo
 from kitaru_zenml.runtime import answers, control, dispatch, notices, results, standing, starts, threads
 from kitaru_zenml.runtime.launch import Launch
 from kitaru_zenml.runtime.programs import Program
+from kitaru_zenml.runtime.run_options import RunOptions
 from kitaru_zenml.runtime.tracebacks import users_frames
 
 R = TypeVar("R", covariant=True)
 
 _FIRST_POLL, _LONGEST_POLL = 0.05, 2.0
+# How long a cluster gets to replace a job's pod that has died.
+_REPLACEMENT = 120.0
 
 
 class FlowHandle(Generic[R]):
@@ -74,9 +76,13 @@ class FlowHandle(Generic[R]):
             if concurrent.futures.wait([self._worker], left).done and self._worker.exception():
                 worker, self._worker = self._worker, None
                 worker.result()
-        pause = _FIRST_POLL
+        pause, alive = _FIRST_POLL, time.monotonic()
         while True:
             status = self.status
+            if status != Status.CRASHED:
+                alive = time.monotonic()
+            elif not self._run.is_local and time.monotonic() - alive < _REPLACEMENT:
+                status = Status.RUNNING
             if status == Status.PAUSED and through_gates:
                 self._resume_if_nobody_else_will()
             elif status != Status.RUNNING:
@@ -117,7 +123,7 @@ def launch(
     chosen: RunOptions,
     background: bool,
 ) -> FlowHandle[Any]:
-    started = starts.start(program, arguments, chosen.stack, chosen.image, chosen.idempotency_key)
+    started = starts.start(program, arguments, chosen)
     run = started.run
     dispatch.local_programs[run.id] = program
 
@@ -128,6 +134,10 @@ def launch(
                 run, "start", control.history_of(run), "shared", started.writer, program
             )
 
+    if not run.is_local:
+        if started.writer:
+            work()
+        return FlowHandle(run, program, None)
     if background:
         return FlowHandle(run, program, threads.in_background(work) if started.writer else None)
     handle: FlowHandle[Any] = FlowHandle(run, program, None)

@@ -39,6 +39,7 @@ _ENTRYPOINT = Source(
 
 _stack: ContextVar[StackResponse | None] = ContextVar("kitaru_stack", default=None)
 _compiling = threading.Lock()
+_rooting = threading.Lock()
 
 
 def _no_parameters() -> None:
@@ -130,6 +131,24 @@ def ensure_source_root(folder: str, *, replace: bool = False) -> None:
             source_utils.set_custom_source_root(folder)
 
 
+def project_root(folder: str) -> str:
+    """The root of the project that holds this folder, or else the folder itself."""
+    holders = (Path(folder), *Path(folder).parents)
+    return str(next(filter(Client.is_repository_directory, holders), folder))
+
+
+@contextmanager
+def rooted_at(folder: str) -> Iterator[None]:
+    """Have ZenML build from, and upload, this folder."""
+    with _rooting:
+        before = source_utils._CUSTOM_SOURCE_ROOT
+        source_utils.set_custom_source_root(folder)
+        try:
+            yield
+        finally:
+            source_utils.set_custom_source_root(before)
+
+
 def as_pipeline_body(run: PipelineRunResponse, runner: Any) -> DynamicPipelineRunContext:
     """The context in which a ZenML step hands its call to `runner`."""
     pipeline = FlowPipeline(name=run.config.name)
@@ -164,5 +183,10 @@ def take_over_from_runner() -> PipelineRunResponse:
     """
     context = DynamicPipelineRunContext.get()
     assert context
-    context.runner._publish_run_status = lambda *args, **kwargs: None  # type: ignore[method-assign]
+    runner = context.runner
+
+    def only_read_status(*args: Any, **kwargs: Any) -> None:
+        runner._run = Client().zen_store.get_run(runner.run.id)  # which decides the job's exit status
+
+    runner._publish_run_status = only_read_status  # type: ignore[method-assign]
     return context.run

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 from uuid import UUID
 
@@ -28,6 +28,10 @@ from kitaru_zenml.errors import KitaruJournalError, KitaruNotFoundError, KitaruS
 
 # In the name of each of our runs, which tells them from a project's other runs.
 MARK = "-kitaru-"
+
+# How long a job may wait in its queue, and then take from starting to owning the journal.
+_QUEUE_PATIENCE = timedelta(minutes=30)
+_START_PATIENCE = timedelta(seconds=30)
 
 # The one table of statuses: each of ours, with ZenML's for it. We publish the first. A crashed
 # execution is a running one that nobody owns.
@@ -95,13 +99,33 @@ class Run:
         """Whether somebody has asked ZenML itself to stop the run."""
         return self.model.status == Zen.STOPPING
 
+    @property
+    def is_queued(self) -> bool:
+        return self.model.status in (Zen.INITIALIZING, Zen.PROVISIONING, Zen.RESUMING)
+
+    @property
+    def awaits_its_job(self) -> bool:
+        """Whether a job that has yet to take ownership may still be on its way."""
+        waited = datetime.now(UTC) - self.model.updated.replace(tzinfo=UTC)
+        is_remote = self.model.stack is not None and not self.is_local
+        return is_remote and waited < (_QUEUE_PATIENCE if self.is_queued else _START_PATIENCE)
+
+    def await_job(self) -> None:
+        """ZenML resumes only a paused or a failed run, so a crashed one passes through paused."""
+        if self.published_status == Status.RUNNING:
+            self.move_to(Status.PAUSED)
+        with calling_zenml(f"mark execution {self.id} as resuming") as zen:
+            self.model = zen.zen_store.update_run(self.model.id, PipelineRunUpdate(status=Zen.RESUMING))
+
     def status(self) -> Status:
         published = self.published_status
         if published == Status.RUNNING:
-            if self.journal.exists() and not self.journal.is_owned():
+            if not self.awaits_its_job and self.journal.exists() and not self.journal.is_owned():
                 # A worker publishes its last status before it lets go, so look again.
                 published = self.refresh().published_status
-                return Status.CRASHED if published == Status.RUNNING else published
+                return (
+                    Status.CRASHED if published == Status.RUNNING and not self.awaits_its_job else published
+                )
         elif published in (Status.PAUSED, Status.FAILED) and isinstance(self.journal, LocalJournal):
             # A worker is on its way, or has yet to let go.
             return Status.RUNNING if self.journal.is_owned() else published

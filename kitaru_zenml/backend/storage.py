@@ -57,6 +57,11 @@ class StoreFiles:
         return StoreFiles(self._store, self._at(path))
 
     def _at(self, path: str) -> str:
+        # s3fs and gcsfs remember listings and sizes for good, and would hide what other workers write.
+        cache = getattr(getattr(self._store, "filesystem", None), "dircache", None)
+        if cache is not None and cache.use_listings_cache:
+            cache.use_listings_cache = False
+            cache.clear()
         return f"{self.uri}/{path}".rstrip("/")
 
 

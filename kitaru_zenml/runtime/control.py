@@ -74,6 +74,8 @@ def cancel(run: Run, process: Process) -> None:
     if status not in (Status.RUNNING, Status.PAUSED, Status.CRASHED):
         raise standing.refusal(run, status, "cancel")
     journal.request_cancel()
+    if run.awaits_its_job and run.is_queued:
+        return  # the job finds the request when it starts
     if run.published_status == Status.PAUSED or not journal.is_owned():
         try:
             dispatch.run_worker(run, "cancel", history_of(run), process)

@@ -11,7 +11,7 @@ from kitaru_zenml.engine.flows import Ending
 from kitaru_zenml.engine.history import History
 from kitaru_zenml.engine.journal import Writer
 from kitaru_zenml.errors import KitaruError, KitaruStateError
-from kitaru_zenml.runtime import children, environment, threads, worker
+from kitaru_zenml.runtime import children, environment, remote, threads, worker
 from kitaru_zenml.runtime.environment import Environment
 from kitaru_zenml.runtime.launch import Launch
 from kitaru_zenml.runtime.programs import Program
@@ -38,6 +38,9 @@ def run_worker(
     `program` is given by a caller that has the flow itself at hand.
     """
     launch, needs = Launch.of(history), needs_of(run, history, action)
+    if not run.is_local:
+        remote.submit(run, action, writer)
+        return None
     if process == "detached":
         if not launch.is_importable:
             raise KitaruStateError(f"Another process cannot import {launch.flow}, so it cannot run detached.")

@@ -4,31 +4,69 @@ from __future__ import annotations
 
 import pickle
 import sys
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import cast
 
 from kitaru_zenml.backend import connection, internals, runs
 from kitaru_zenml.backend.runs import Run
 from kitaru_zenml.engine.history import History
+from kitaru_zenml.engine.journal import Writer
 from kitaru_zenml.engine.masking import Masks
 from kitaru_zenml.engine.status import ExecutionStatus as Status
 from kitaru_zenml.engine.values import Codec, Modules
-from kitaru_zenml.errors import KitaruError
-from kitaru_zenml.runtime import children, control, dispatch, notices, worker
+from kitaru_zenml.errors import (
+    KitaruDivergenceError,
+    KitaruError,
+    KitaruOwnershipError,
+    KitaruStateError,
+    KitaruUsageError,
+)
+from kitaru_zenml.runtime import children, control, dispatch, launch, notices, results, worker
 from kitaru_zenml.runtime.launch import Launch
 from kitaru_zenml.runtime.programs import Program
 from kitaru_zenml.runtime.standing import Action
 
+_LEASE_PATIENCE = 90.0
+
 
 def from_zenml() -> None:
-    """The pipeline's function, for when ZenML resumes or retries the run. Snapshots hold its path."""
+    """The pipeline's function: a remote job, or a resume by ZenML itself. Snapshots hold its path."""
     connection.client()
     run = Run(internals.take_over_from_runner())
-    history = control.history_of(run)
-    # ZenML has marked the run as running already. The journal knows what it was.
-    before = Status(history.ended_as) if history.ended_as in ("paused", "failed") else None
-    action: Action = "retry" if before == Status.FAILED else "resume"
-    worker.work(run, action, _move_in(run, history, action), before=before)
+    if not run.is_local:
+        launch.become_job()
+    if (writer := _own_when_free(run)) is None:
+        notices.say(f"another worker has execution {run.id}")
+        return
+    with writer:
+        history = History(writer.records)
+        # ZenML has marked the run as running already. The journal knows what it was.
+        before = Status(history.ended_as) if history.ended_as in ("paused", "failed") else None
+        action: Action = "retry" if before == Status.FAILED else "resume" if history.calls else "start"
+        action = "cancel" if writer.cancel_requested() and action != "retry" else action
+        try:
+            ending = worker.work(run, action, _move_in(run, history, action), None, writer, before)
+        except (KitaruStateError, KitaruDivergenceError, KitaruUsageError) as error:
+            # Another pod would fare no better, so the job ends well. The status says what happened.
+            notices.say(str(error))
+            if run.is_local:
+                raise
+            return
+    if ending.status == "failed":
+        raise results.no_result(run, Status.FAILED, control.history_of(run), None) from None
+
+
+def _own_when_free(run: Run) -> Writer | None:
+    """The pod that this one replaces may have left its lease to run out."""
+    deadline = time.monotonic() + _LEASE_PATIENCE
+    while True:
+        with suppress(KitaruOwnershipError):
+            return run.require_journal().own()
+        if time.monotonic() > deadline:
+            return None
+        time.sleep(0.5)
 
 
 def main(verb: str, exec_id: str, shared: str | None = None) -> int:
@@ -55,8 +93,8 @@ def _move_in(run: Run, history: History, action: Action) -> Masks:
     return needs.masks()
 
 
-def _packed_program(shared: str | None, launch: Launch) -> Program | None:
+def _packed_program(shared: str | None, launched: Launch) -> Program | None:
     if not (shared and (file := Path(shared, children.PROGRAM)).exists()):
         return None
-    sys.path[:0] = launch.modules["paths"]
+    sys.path[:0] = launched.modules["paths"]
     return cast(Program, pickle.loads(file.read_bytes()))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +13,14 @@ from dotenv import dotenv_values
 from kitaru_zenml.engine import scopes
 from kitaru_zenml.engine.history import History
 from kitaru_zenml.engine.values import Modules
-from kitaru_zenml.errors import KitaruSerializationError, KitaruStateError
+from kitaru_zenml.errors import KitaruSerializationError, KitaruStateError, KitaruUsageError
 from kitaru_zenml.runtime import memory_scopes, programs
 from kitaru_zenml.runtime.programs import Program
 
 _ENCODING = "utf-8-sig"
+
+# Where the project's code is, if this process is a job on a remote stack.
+_job_root: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,45 @@ class Launch:
 
     @classmethod
     def of(cls, history: History) -> Launch:
-        return cls(**history.start.fields["launch"])
+        launch = cls(**history.start.fields["launch"])
+        return launch._moved(Path(history.start.fields["code_root"]), _job_root) if _job_root else launch
+
+    def _moved(self, old: Path, new: Path) -> Launch:
+        """As it is in a job, which has the project's code in another place and no `.env`."""
+
+        def moved(paths: list[str | None]) -> list[str]:
+            inside = (Path(path) for path in paths if path and Path(path).is_relative_to(old))
+            return [str(new / path.relative_to(old)) for path in inside]
+
+        [folder, *_] = [path for path in moved([self.folder]) if Path(path).is_dir()] or [str(new)]
+        modules = {
+            "main": next(iter(moved([self.modules["main"]])), None),
+            "paths": moved(self.modules["paths"]),
+        }
+        return replace(self, folder=folder, source_root=str(new), modules=modules, dotenv=None)
+
+    @property
+    def code_folder(self) -> str:
+        """The folder of the user's code: the flow's, unless the flow comes from an installed package."""
+        if not self.source_root.startswith((sys.prefix, sys.base_prefix)) and not self.flow.startswith(
+            "kitaru"
+        ):
+            return self.source_root
+        main = self.modules["main"]
+        return str(Path(main).parent) if main and not main.startswith(sys.prefix) else self.folder
+
+    def check_portable(self, code_root: str, stack: str) -> None:
+        """Raise unless a job could import the flow from an upload of `code_root`."""
+        if not self.is_importable:
+            raise KitaruUsageError(
+                f"Stack {stack} runs a flow in a job, which cannot import {self.flow}. "
+                "Define the flow at the top level of a script or a module."
+            )
+        if Path(code_root) in (Path.home(), *Path.home().parents):
+            raise KitaruUsageError(
+                f"A job gets an upload of the flow's whole folder, which here is {code_root}. "
+                "Move the flow to a folder of its own."
+            )
 
     def fields(self) -> dict[str, Any]:
         return asdict(self)
@@ -118,6 +159,12 @@ class Launch:
         if not isinstance(program, Program):
             raise KitaruStateError(f"The flow cannot be loaded here: {self.flow} is no longer a flow.")
         return program
+
+
+def become_job() -> None:
+    """ZenML has put the project's code in the working folder."""
+    global _job_root
+    _job_root = _job_root or Path.cwd()
 
 
 def current_modules() -> dict[str, Any]:

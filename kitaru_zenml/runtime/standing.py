@@ -21,6 +21,12 @@ _ALLOWED: dict[Action, tuple[Status, ...]] = {
     "retry": (Status.FAILED, Status.CRASHED),
     "cancel": (Status.PAUSED, Status.CRASHED),
 }
+PARTICIPLES: dict[Action, str] = {
+    "start": "started",
+    "resume": "resumed",
+    "retry": "retried",
+    "cancel": "cancelling",
+}
 _WHAT_HELPS = {
     Status.PAUSED: "resume",
     Status.FAILED: "retry",

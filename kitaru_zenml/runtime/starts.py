@@ -4,25 +4,27 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
-from kitaru_zenml.backend import stacks
+from kitaru_zenml.backend import internals, jobs, stacks
 from kitaru_zenml.backend.objects import Objects, copy_objects
-from kitaru_zenml.backend.pipelines import Draft, RunPlan
+from kitaru_zenml.backend.pipelines import Blueprint, Draft
 from kitaru_zenml.backend.runs import Run
+from kitaru_zenml.backend.stacks import Stack
 from kitaru_zenml.engine import forks
 from kitaru_zenml.engine.calls import cannot_store
 from kitaru_zenml.engine.definitions import source_of
 from kitaru_zenml.engine.history import History
 from kitaru_zenml.engine.journal import Writer
-from kitaru_zenml.engine.masking import Masks
+from kitaru_zenml.engine.masking import Mask
 from kitaru_zenml.engine.values import Codec, Modules, Unstorable, view
 from kitaru_zenml.errors import KitaruUsageError
 from kitaru_zenml.runtime.environment import Environment
 from kitaru_zenml.runtime.images import ImageSettings
 from kitaru_zenml.runtime.launch import Launch
 from kitaru_zenml.runtime.programs import Program
+from kitaru_zenml.runtime.run_options import RunOptions
 from kitaru_zenml.runtime.typed_json import abridged
 
 _OVERRIDE_PREFIX = "checkpoint."
@@ -35,18 +37,17 @@ class Started:
     writer: Writer | None
 
 
-def start(
-    program: Program,
-    arguments: dict[str, Any],
-    stack: str | None,
-    image: ImageSettings,
-    idempotency_key: str | None,
-) -> Started:
-    launch = Launch.capture(program)
-    source = source_of(program.function)
-    draft, masks = _draft(RunPlan(program.name, source, launch.source_root, idempotency_key), stack, image)
+def start(program: Program, arguments: dict[str, Any], options: RunOptions) -> Started:
+    launch, stack = Launch.capture(program), stacks.find(options.stack)
+    code_root = launch.source_root
+    if not stacks.is_local(stack):
+        code_root = internals.project_root(launch.code_folder)
+        launch.check_portable(code_root, stack.name)
+    mask = _prepare(stack, options.image)
+    draft = Draft(program.name, stack, options.idempotency_key)
     if existing := draft.existing():
         return Started(existing, None)
+    source = mask.text(source_of(program.function))
 
     def write(writer: Writer) -> dict[str, Any]:
         modules = launch.finder()
@@ -55,12 +56,18 @@ def start(
             data, _ = codec.freeze(arguments)
         except Unstorable as refusal:
             raise cannot_store(f"An argument of {program.name}", "arguments", refusal) from None
-        parameters = list(inspect.signature(program.function).parameters)
-        fields = {"launch": launch.fields(), "parameters": parameters, "image": image.given()}
-        writer.append("start", fields | {"source": masks.known.text(source)}, data)
-        return abridged(masks.known.tree(view(data)))
+        fields = {
+            "launch": launch.fields(),
+            "code_root": code_root,
+            "source": source,
+            "parameters": list(inspect.signature(program.function).parameters),
+            "image": options.image.given(),
+        }
+        writer.append("start", fields, data)
+        return abridged(mask.tree(view(data)))
 
-    return _create(draft, write)
+    blueprint = Blueprint(source, code_root, options.image.given(), options.settings)
+    return _create(draft, write, lambda: draft.compile(blueprint))
 
 
 def fork(original: Run, cut: str, arguments: dict[str, Any], overrides: dict[str, Any]) -> Started:
@@ -81,10 +88,8 @@ def fork(original: Run, cut: str, arguments: dict[str, Any], overrides: dict[str
             f"{steps[0]} is a ZenML step, whose outputs are artifacts. Only a checkpoint takes an override."
         )
     inherited = list(forks.inheritance(history, cut, results, changed=bool(arguments or results)))
-    plan = RunPlan(
-        original.flow_name, fields["source"], Launch.of(history).source_root, replay_of=original.id
-    )
-    draft, masks = _draft(plan, str(original.stack.id), ImageSettings(**fields["image"]))
+    mask = _prepare(original.stack, ImageSettings(**fields["image"]))
+    draft = Draft(original.flow_name, original.stack)
 
     def write(writer: Writer) -> dict[str, Any]:
         def copy(kind: str, fields: dict[str, Any], data: bytes) -> None:
@@ -98,36 +103,33 @@ def fork(original: Run, cut: str, arguments: dict[str, Any], overrides: dict[str
         for name, value in results.items():
             copy("override", {"name": name}, Codec(Modules()).encode(value))
         writer.sync()
-        return abridged(masks.known.tree(view(history.start.payload()) | given))
+        return abridged(mask.tree(view(history.start.payload()) | given))
 
-    return _create(draft, write)
-
-
-def _draft(plan: RunPlan, stack_name: str | None, image: ImageSettings) -> tuple[Draft, Masks]:
-    stack = stacks.find(stack_name)
-    if not stacks.is_local(stack):
-        raise KitaruUsageError(
-            f"Stack {stack.name} has a remote orchestrator, and flows run only on the local one. "
-            "Pass `stack=` to choose another."
-        )
-    # A secret that is missing stops the start here, before there is an execution.
-    masks = Environment.resolve(image, stack).masks()
-    named = tuple(image.secret_environment_from or ())
-    return Draft(replace(plan, source=masks.known.text(plan.source), secrets=named), stack), masks
+    return _create(draft, write, lambda: draft.copy(original, fields["code_root"]))
 
 
-def _create(draft: Draft, write: Callable[[Writer], dict[str, Any]]) -> Started:
+def _prepare(stack: Stack, image: ImageSettings) -> Mask:
+    """An unfit stack or a missing secret stops the start here, before there is an execution."""
+    jobs.runnable(stack)
+    return Environment.resolve(image, stack).masks().known
+
+
+def _create(
+    draft: Draft, write: Callable[[Writer], dict[str, Any]], create: Callable[[], Run | None]
+) -> Started:
     writer = draft.journal.own(create=True)
-    run = None
     try:
-        run = draft.create(write(writer))
-    finally:
-        if run is None:
-            writer.close()
-            draft.discard()
-    if run:
-        run.journal = draft.journal
-        return Started(run, writer)
+        arguments = write(writer)
+        if run := create():
+            run.journal = draft.journal
+            run.annotate({"arguments": arguments or None})
+            return Started(run, writer)
+    except BaseException:
+        writer.close()
+        draft.discard()
+        raise
+    writer.close()
+    draft.discard()
     existing = draft.existing()
     assert existing
     return Started(existing, None)

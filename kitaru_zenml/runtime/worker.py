@@ -141,8 +141,7 @@ class _Worker:
             with suppress(KitaruStateError):  # an answer came first
                 self._operator.expire(run)
         run.move_to(Status.RUNNING)
-        verb = {"start": "started", "resume": "resumed", "retry": "retried", "cancel": "cancelling"}
-        notices.say(f"{run.flow_name} {verb[self._action]} ({run.id})")
+        notices.say(f"{run.flow_name} {standing.PARTICIPLES[self._action]} ({run.id})")
         if self._action == "retry":
             self._record("retry", {})
         with (

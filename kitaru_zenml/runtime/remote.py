@@ -1,0 +1,49 @@
+"""Gives an execution to a job on its stack."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from kitaru_zenml.backend import jobs
+from kitaru_zenml.backend.runs import Run
+from kitaru_zenml.engine.history import History
+from kitaru_zenml.engine.journal import Writer
+from kitaru_zenml.engine.status import ExecutionStatus as Status
+from kitaru_zenml.errors import KitaruBackendError, KitaruError
+from kitaru_zenml.runtime import notices, standing, worker
+from kitaru_zenml.runtime.standing import Action
+
+
+def submit(run: Run, action: Action, writer: Writer | None) -> None:
+    """Returns once the job has been submitted."""
+    # ZenML's move to "resuming" takes no lock. Under ownership, of several callers only one makes it.
+    with writer or worker.own(run) as held:
+        before = run.refresh().published_status
+        if action != "start":
+            jobs.runnable(run.stack)
+            found = Status.CRASHED if before == Status.RUNNING and not run.awaits_its_job else before
+            standing.check(run, found, action, History(held.records))
+            if action == "retry":
+                run.journal.files.remove("cancel")  # it came too late for the worker that failed
+                held.append("retry", {})
+            run.await_job()
+    try:
+        jobs.submit(run, first=action == "start")
+    except BaseException as error:
+        _put_back(run, action, error)
+        raise
+    notices.say(f"{run.flow_name} {standing.PARTICIPLES[action]} ({run.id}) on stack {run.stack.name}")
+
+
+def _put_back(run: Run, action: Action, error: BaseException) -> None:
+    """Leave the execution so that the same command can be given again."""
+    with suppress(KitaruError), worker.own(run):
+        # The job may have started although its submission seemed to fail.
+        if not run.refresh().is_queued:
+            return
+        reason = f"Its job could not be submitted. {error}"
+        if action == "start":
+            failure = {"type": KitaruBackendError.__name__, "message": reason, "traceback": reason}
+            run.move_to(Status.FAILED, error=failure)
+        else:
+            run.move_to(Status.FAILED if action == "retry" else Status.PAUSED, reason)
