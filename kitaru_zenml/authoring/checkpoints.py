@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import functools
 import hashlib
 import inspect
@@ -28,11 +29,21 @@ T = TypeVar("T")
 class Checkpoint(Decorated, Generic[P, R]):
     """A function whose calls in a flow are recorded, and never repeated once they have returned."""
 
-    def __init__(self, function: Callable[P, R], policy: Policy, cache: bool, label: str | None) -> None:
+    def __init__(
+        self,
+        function: Callable[P, R],
+        policy: Policy,
+        cache: bool,
+        label: str | None,
+        job: dict[str, Any] | None,
+    ) -> None:
         super().__init__(function)
         self._policy = Policy(policy.retries, policy.retry_delay, coerce=self._from_json)
         self._cache = cache
         self._label = label
+        # ZenML's settings for the call's own job, if it asks for one.
+        self._job = job
+        setattr(self, programs.BODY, function)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         scope = scopes.current(self._title)
@@ -98,13 +109,28 @@ class Checkpoint(Decorated, Generic[P, R]):
             key = self._cache_key(scope, bound)
             policy = Policy(policy.retries, policy.retry_delay, key, policy.coerce)
         definition = execution.define(self._definition())
-        entry = execution.claim(scope, "checkpoint", self._name, arguments, definition=definition)
+        launch = None if self._job is None else self._in_job(self._job, dict(named))
+        launched = True if launch else None
+        entry = execution.claim(
+            scope, "checkpoint", self._name, arguments, definition=definition, launched=launched
+        )
+        call = Call(scope, entry, policy)
+        if launch:
+            return call, lambda: asyncio.to_thread(launch, call) if self._is_async else launch(call)
 
         def body() -> Any:
             bound.arguments = arguments.copies()
             return self._function(*bound.args, **bound.kwargs)
 
-        return Call(scope, entry, policy), body
+        return call, body
+
+    def _in_job(self, settings: dict[str, Any], named: dict[str, Any]) -> Callable[[Call], Any] | None:
+        from kitaru_zenml.runtime import isolation  # ZenML takes seconds to import
+
+        launcher = isolation.available()
+        if launcher is None:
+            return None
+        return lambda call: isolation.run_in_job(launcher, call, self._function, named, settings)
 
     def _blocking(self, body: Callable[[], Any]) -> Callable[[], Any]:
         return (lambda: tasks.run(body())) if self._is_async else body
@@ -155,6 +181,7 @@ def checkpoint(
     cache: bool = False,
     type: str | None = None,
     runtime: Literal["inline", "isolated"] = "inline",
+    settings: dict[str, Any] | None = None,
 ) -> Callable[[Callable[P, T]], Checkpoint[P, T]]: ...
 def checkpoint(
     function: Callable[..., Any] | None = None,
@@ -165,6 +192,7 @@ def checkpoint(
     cache: bool = False,
     type: str | None = None,
     runtime: str = "inline",
+    settings: dict[str, Any] | None = None,
 ) -> Any:
     """Record a function's calls in a flow. Outside a flow it stays an ordinary function.
 
@@ -174,9 +202,11 @@ def checkpoint(
         cache: Reuse the result of an equal call, from any execution.
         type: A label for dashboards, such as "llm_call" or "tool_call".
         runtime: "isolated" asks for a job of its own. The local orchestrator has none, and runs it inline.
+        settings: ZenML's settings for that job, such as `{"resources": {"gpu_count": 1}}`. They imply one.
     """
     if runtime not in ("inline", "isolated"):
         raise KitaruUsageError(f'runtime must be "inline" or "isolated", not {runtime!r}.')
     policy = Policy(options.count(retries, "retries"), options.seconds(retry_delay, "retry_delay"))
-    decorate = functools.partial(Checkpoint, policy=policy, cache=cache, label=type)
+    job = settings or ({} if runtime == "isolated" else None)
+    decorate = functools.partial(Checkpoint, policy=policy, cache=cache, label=type, job=job)
     return decorate if function is None else decorate(function)

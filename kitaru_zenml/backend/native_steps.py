@@ -9,11 +9,10 @@ from typing import Any, NoReturn
 from uuid import UUID
 
 from zenml.models import ArtifactVersionResponse
-from zenml.orchestrators.publish_utils import publish_failed_step_run
 from zenml.steps import BaseStep
 
-from kitaru_zenml.backend import internals, step_runs
-from kitaru_zenml.backend.connection import calling_zenml, client
+from kitaru_zenml.backend import internals, launcher
+from kitaru_zenml.backend.connection import calling_zenml
 from kitaru_zenml.backend.internals import OutputArtifact
 from kitaru_zenml.backend.runs import Run
 from kitaru_zenml.engine import futures, scopes
@@ -45,9 +44,8 @@ class StepFutures(futures.Futures[Any]):
 class _Runner:
     """Stands where ZenML's steps expect the runner of a dynamic pipeline."""
 
-    def __init__(self, run: Run, publish_earlier_calls: Callable[[], None]) -> None:
-        self._run = run
-        self._publish_earlier_calls = publish_earlier_calls
+    def __init__(self, using: launcher.Launcher) -> None:
+        self._launcher = using
 
     def launch_step(
         self,
@@ -106,39 +104,20 @@ class _Runner:
 
     def _launch(self, step: BaseStep, call: Call, inputs: dict[str, Any]) -> list[list[str]]:
         """Run the step, and give the names and ids of its artifacts, which is all that the journal keeps."""
-        run, entry = self._run, call.entry
-        self._publish_earlier_calls()
-        earlier = step_runs.versions(run, entry.name)
-        # A worker may have died after ZenML finished the step and before the journal heard of it.
-        if earlier and earlier[-1].status.is_successful:
-            finished = client().zen_store.get_run_step(earlier[-1].id)
-        else:
-            if earlier and not earlier[-1].status.is_finished:
-                publish_failed_step_run(earlier[-1].id)
-            upstream = {call.execution.history.calls[key].name for key in entry.details.get("after", ())}
-            given = (
-                item
-                for value in inputs.values()
-                for item in (value if type(value) in (list, tuple) else [value])
-            )
-            upstream.update(item.step_name for item in given if isinstance(item, OutputArtifact))
-            compiled = step_runs.as_version(
-                internals.compile_step(step, entry.name, inputs, upstream), len(earlier)
-            )
-            assert run.model.snapshot and run.model.orchestrator_run_id
-            finished = internals.launch_step(run.model.snapshot, compiled, run.model.orchestrator_run_id)
-        outputs = internals.load_step_run_outputs(finished) or ()
+        outputs = internals.load_step_run_outputs(self._launcher.launch(step, call, inputs)) or ()
         listed = outputs if isinstance(outputs, tuple) else (outputs,)
         return [[output.output_name, str(output.id)] for output in listed]
 
 
 @contextmanager
 def allowed(run: Run, publish_earlier_calls: Callable[[], None]) -> Iterator[None]:
-    with (
-        internals.on_stack(run.stack),
-        internals.as_pipeline_body(run.model, _Runner(run, publish_earlier_calls)),
-    ):
-        yield
+    using = launcher.Launcher(run, publish_earlier_calls)
+    token = launcher.active.set(using)
+    try:
+        with internals.on_stack(run.stack), internals.as_pipeline_body(run.model, _Runner(using)):
+            yield
+    finally:
+        launcher.active.reset(token)
 
 
 def load_artifacts(value: Any) -> Any:

@@ -54,6 +54,7 @@ class Run:
         self.project = model.project_id
         self.flow_name = model.config.name
         self._location: dict[str, str] = model.config.extra["kitaru"]
+        self.journal_id = self._location["journal"]
 
     def copy(self) -> Run:
         return Run(self.model)
@@ -69,7 +70,7 @@ class Run:
 
     @functools.cached_property
     def journal(self) -> Journal:
-        return storage.journal(self.store, self._location["journal"], self.project)
+        return storage.journal(self.store, self.journal_id, self.project)
 
     def require_journal(self) -> Journal:
         if not self.journal.exists():

@@ -43,6 +43,7 @@ class _Published:
 
     ended: list[UUID] = field(default_factory=list)
     running: UUID | None = None
+    succeeded: bool = False
     output: UUID | None = None
     # Somebody may have begun to publish the next attempt, and made its artifact.
     doubtful: bool = False
@@ -81,6 +82,8 @@ class StepRuns:
         self._doubtful = set(self._history.calls)
 
     def show_running(self, entry: Entry, start: float) -> None:
+        if entry.details.get("launched"):
+            return
         state = self._state(entry)
         if state.running is None and len(state.ended) == len(entry.attempts) and entry.outcome is None:
             state.running = self._create(entry, state, start, status=ExecutionStatus.RUNNING)
@@ -92,14 +95,30 @@ class StepRuns:
         # ZenML's launcher publishes the ordinary steps that it runs.
         if entry.kind != "checkpoint" and not (entry.kind == "step" and "reused" in fields):
             return
-        state = self._state(entry)
-        number = entry.attempts.index(attempt)
+        if entry.details.get("launched"):
+            state, number = self._complete_launched(entry, attempt), -1
+        else:
+            state, number = self._state(entry), entry.attempts.index(attempt)
         if number == len(state.ended):
             self._end(entry, attempt, state)
         # Apart from the step, since a crash may come between the two. ZenML keeps the last value of a key.
         usage = Usage.of([attempt])
         used = usage and usage.fields() | {"model": fields["requests"][-1]["model"]}
-        self._run.annotate(fields.get("metadata", {}) | {"usage": used}, state.ended[number])
+        if state.ended:
+            self._run.annotate(fields.get("metadata", {}) | {"usage": used}, state.ended[number])
+
+    def _complete_launched(self, entry: Entry, attempt: Record) -> _Published:
+        """ZenML's launcher makes the step of a call that has a job, but the result is in the journal."""
+        self._doubtful.add(entry.key)
+        self._published.pop(entry.key, None)
+        state = self._state(entry)
+        if attempt.kind == "done" and state.succeeded and not state.output:
+            update = StepRunUpdate(outputs=self._outputs(entry, attempt, state))
+            client().zen_store.update_run_step(state.ended[-1], update)
+        # It was reused or never launched, or its job died between recording the result and telling ZenML.
+        elif (attempt.kind == "done" and not state.succeeded) or not (state.ended or state.running):
+            self._end(entry, attempt, state)
+        return state
 
     def _end(self, entry: Entry, attempt: Record, state: _Published) -> None:
         fields = attempt.fields
@@ -141,7 +160,8 @@ class StepRuns:
                     state.ended.append(step.id)
                 else:
                     state.running = step.id
-                if step.status.is_successful and step.outputs:
+                state.succeeded = step.status.is_successful
+                if state.succeeded and step.outputs:
                     state.output = next(iter(step.outputs.values()))[0].id
             self._published[entry.key] = state
         return self._published[entry.key]

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import pickle
 import sys
-import time
-from contextlib import suppress
 from pathlib import Path
 from typing import cast
 
 from kitaru_zenml.backend import connection, internals, runs
 from kitaru_zenml.backend.runs import Run
 from kitaru_zenml.engine.history import History
-from kitaru_zenml.engine.journal import Writer
 from kitaru_zenml.engine.masking import Masks
 from kitaru_zenml.engine.status import ExecutionStatus as Status
 from kitaru_zenml.engine.values import Codec, Modules
@@ -28,8 +25,6 @@ from kitaru_zenml.runtime.launch import Launch
 from kitaru_zenml.runtime.programs import Program
 from kitaru_zenml.runtime.standing import Action
 
-_LEASE_PATIENCE = 90.0
-
 
 def from_zenml() -> None:
     """The pipeline's function: a remote job, or a resume by ZenML itself. Snapshots hold its path."""
@@ -37,7 +32,9 @@ def from_zenml() -> None:
     run = Run(internals.take_over_from_runner())
     if not run.is_local:
         launch.become_job()
-    if (writer := _own_when_free(run)) is None:
+    try:
+        writer = worker.own_when_free(run.require_journal())
+    except KitaruOwnershipError:
         notices.say(f"another worker has execution {run.id}")
         return
     with writer:
@@ -56,17 +53,6 @@ def from_zenml() -> None:
             return
     if ending.status == "failed":
         raise results.no_result(run, Status.FAILED, control.history_of(run), None) from None
-
-
-def _own_when_free(run: Run) -> Writer | None:
-    """The pod that this one replaces may have left its lease to run out."""
-    deadline = time.monotonic() + _LEASE_PATIENCE
-    while True:
-        with suppress(KitaruOwnershipError):
-            return run.require_journal().own()
-        if time.monotonic() > deadline:
-            return None
-        time.sleep(0.5)
 
 
 def main(verb: str, exec_id: str, shared: str | None = None) -> int:

@@ -15,6 +15,8 @@ from kitaru_zenml.errors import KitaruUsageError
 
 # The attribute by which a worker gets from whatever bears the flow's name to its program.
 ATTRIBUTE = "__kitaru_program__"
+# And the one by which a job gets from whatever bears a checkpoint's name to its function.
+BODY = "__kitaru_body__"
 
 
 @dataclass(frozen=True, eq=False)

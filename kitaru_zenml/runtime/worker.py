@@ -21,7 +21,7 @@ from kitaru_zenml.engine.execution import Execution
 from kitaru_zenml.engine.flows import Ending, run_flow
 from kitaru_zenml.engine.gates import PendingWait
 from kitaru_zenml.engine.history import History
-from kitaru_zenml.engine.journal import Writer
+from kitaru_zenml.engine.journal import Journal, Writer
 from kitaru_zenml.engine.masking import Masks
 from kitaru_zenml.engine.status import ExecutionStatus as Status
 from kitaru_zenml.engine.usage import Usage
@@ -43,6 +43,7 @@ from kitaru_zenml.runtime.typed_json import abridged
 # What keeps today's code from continuing a journal. None of it is the execution's fault.
 _CODE_ERRORS = (KitaruDivergenceError, KitaruStateError, KitaruUsageError)
 _PATIENCE = 5.0
+_LEASE_PATIENCE = 90.0
 
 
 def work(
@@ -81,6 +82,16 @@ def own(run: Run) -> Writer:
                     f"Execution {run.id} is running: another worker owns it."
                 ) from None
             time.sleep(0.05)
+
+
+def own_when_free(journal: Journal, *, create: bool = False) -> Writer:
+    """A job may be replacing one that has left its lease to run out."""
+    deadline = time.monotonic() + _LEASE_PATIENCE
+    while time.monotonic() < deadline:
+        with suppress(KitaruOwnershipError):
+            return journal.own(create=create)
+        time.sleep(0.5)
+    return journal.own(create=create)
 
 
 def codec_for(run: Run, history: History, allow_pickle: bool) -> Codec:
