@@ -1,7 +1,8 @@
 """The `search_twitter` tool, which has xAI's Grok search X."""
 
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
+from typing import Any
 
 import httpx2
 from pydantic import BaseModel, ValidationError
@@ -27,7 +28,7 @@ class Answer(BaseModel):
         return "\n".join(part.text for message in messages for part in message.content or ())
 
 
-def twitter_tool(model: str) -> Callable[[str], Awaitable[str]]:
+def twitter_tool(model: str) -> Callable[[str], Coroutine[Any, Any, str]]:
     async def search_twitter(query: str) -> str:
         """Find out what people on X (Twitter) say about a story.
 

@@ -110,4 +110,7 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    try:
+        sys.exit(main())
+    except kitaru.KitaruError as error:
+        sys.exit(str(error))  # it names the cause, and the command that goes on

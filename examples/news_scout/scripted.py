@@ -41,7 +41,7 @@ def _reply(messages: list[ModelMessage], _: AgentInfo) -> ModelResponse:
         [ToolCallPart("investigate", {"url": url}) for url in links[:3]],
         [ToolCallPart("investigate", {"url": url}) for url in links[3:5]],
     ][turn % 3]
-    return ModelResponse(parts=calls or [TextPart(_report(articles))])
+    return ModelResponse(calls) if calls else ModelResponse([TextPart(_report(articles))])
 
 
 def _queries(prompt: str) -> list[str]:

@@ -119,7 +119,7 @@ def test_each_documented_model_makes_an_agent(scout):
             toolsets = build_agent(name, grok_model).toolsets
             print(",".join(tool for toolset in toolsets for tool in toolset.tools))
     """
-    keys = dict.fromkeys(("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY"), "dummy")
+    keys = dict.fromkeys(("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GOOGLE_API_KEY"), "dummy")
     *models, without, with_grok = scout.python(code, *MODELS, cwd=scout.folder, env=keys).stdout.split()
     assert models == list(MODELS.values())
     assert (without, with_grok) == ("search_news,investigate", "search_news,investigate,search_twitter")
