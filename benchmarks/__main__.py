@@ -1,19 +1,15 @@
 """Runs each peer in a process of its own, in turns, and compares Kitaru with them."""
 
 import argparse
-import json
 import os
 import platform
 import statistics
-import subprocess
 import sys
-import tempfile
-from pathlib import Path
 from typing import Any, NamedTuple
 
+from benchmarks.processes import run_module
 from benchmarks.workloads import WORKLOADS
 
-ROOT = Path(__file__).resolve().parents[1]
 PEERS = {"Kitaru": "kitaru_flow", "LangGraph": "langgraph_sqlite", "ZenML steps": "zenml_steps"}
 
 Round = dict[str, Any]
@@ -34,23 +30,6 @@ TARGETS = {
         Target("whole run", "ZenML steps", 0.3),
     ]
 }
-
-
-def run_peer(peer: str, workload: str, scratch: str | None) -> Round:
-    with tempfile.TemporaryDirectory(dir=scratch) as name:
-        folder = Path(name).resolve()
-        own = ("ZENML_", "KITARU_", "LANGSMITH_", "LANGCHAIN_")
-        env = {key: value for key, value in os.environ.items() if not key.startswith(own)}
-        env.update(
-            ZENML_CONFIG_PATH=str(folder / "zenml"), ZENML_ANALYTICS_OPT_IN="false", PYTHONPATH=str(ROOT)
-        )
-        report, log = folder / "report.json", folder / "output.log"
-        command = [sys.executable, "-m", f"benchmarks.peers.{PEERS[peer]}", workload, str(report)]
-        with log.open("w") as output:
-            ended = subprocess.run(command, cwd=folder, env=env, stdout=output, stderr=output)
-        if ended.returncode:
-            sys.exit(f"{peer} failed:\n{log.read_text()[-3000:]}")
-        return json.loads(report.read_text())
 
 
 def figures(rounds: list[Round]) -> dict[str, float]:
@@ -98,7 +77,7 @@ def main() -> None:
         for number in range(1, options.rounds + 1):
             for peer in PEERS:
                 print(f"  round {number}: {peer}", file=sys.stderr)
-                rounds[peer].append(run_peer(peer, workload, options.scratch))
+                rounds[peer].append(run_module(f"benchmarks.peers.{PEERS[peer]}", workload, options.scratch))
         all_met &= compare(workload, rounds)
     if not all_met:
         sys.exit("A target was missed.")

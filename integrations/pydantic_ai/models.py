@@ -72,6 +72,8 @@ class RecordedModel(WrapperModel):
                     opened.append(stream)
                     async for event in stream:
                         relay.send(event)
+                        if stream.cancelled:
+                            break
                 return stream.get()
 
             return await self._record(*request, send, may_retry=lambda: not relay.has_sent)

@@ -581,6 +581,42 @@ def test_a_stream_is_retried_only_until_it_has_shown_something(engine, ran, befo
     assert (len(ran), type(engine.ending.error)) == (attempts, ModelHTTPError)
 
 
+def test_a_stream_that_its_reader_cancels_is_recorded_as_far_as_it_went(engine, ran):
+    async def stream(messages, info):
+        ran.append("request")
+        for _ in range(1000):
+            yield "more "
+            await asyncio.sleep(0.005)
+        ran.append("end")
+
+    agent = KitaruAgent(Agent(FunctionModel(stream_function=stream)))
+
+    async def glance():
+        async with agent.run_stream("go") as result:
+            async for _ in result.stream_text(delta=True, debounce_by=None):
+                await result.cancel()
+                break
+
+    twice(engine, lambda: asyncio.run(glance()))
+    assert ran == ["request"]
+
+
+@both_modes
+def test_a_run_that_the_flow_timed_out_repeats_no_finished_call(engine, search, ran, granular):
+    async def hang():
+        await asyncio.sleep(60)
+
+    script = Script(*searches("a"), [("hang", {})])
+    agent = KitaruAgent(script.agent(search, hang), granular_checkpoints=granular)
+
+    async def impatient():
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(agent.run("go"), 0.3)
+
+    twice(engine, lambda: asyncio.run(impatient()))
+    assert (ran, script.requests) == (["a"], 2)
+
+
 def test_run_stream_sync(engine, search):
     script = Script(*searches("a"))
     agent = KitaruAgent(script.agent(search))

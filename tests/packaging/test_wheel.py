@@ -27,13 +27,30 @@ def unpacked(tmp_path_factory: pytest.TempPathFactory) -> Path:
     return folder / "unpacked"
 
 
-def source_files(root: Path) -> set[Path]:
-    found = (path for package in PACKAGES for path in (root / package).rglob("*"))
+def source_files(root: Path, folders: tuple[str, ...] = PACKAGES) -> set[Path]:
+    found = (path for folder in folders for path in (root / folder).rglob("*"))
     return {path.relative_to(root) for path in found if path.is_file() and "__pycache__" not in path.parts}
 
 
 def test_the_wheel_holds_every_source_file(unpacked: Path) -> None:
-    assert source_files(unpacked) == source_files(ROOT)
+    adapters = {"kitaru/adapters" / path for path in source_files(ROOT / "integrations", (".",))}
+    assert source_files(unpacked) == source_files(ROOT) | adapters
+
+
+@pytest.mark.parametrize(
+    ("missing", "code", "extra"),
+    [
+        ("pydantic_ai", "import kitaru.adapters.pydantic_ai", "pydantic-ai"),
+        ("openai", "from kitaru.adapters.pydantic_ai import *; resolve_model('ollama:llama3.3')", "llm"),
+    ],
+)
+def test_a_missing_extra_is_named(
+    unpacked: Path, tmp_path: Path, missing: str, code: str, extra: str
+) -> None:
+    command = [sys.executable, "-c", f"import sys; sys.modules[{missing!r}] = None; {code}"]
+    env = os.environ | {"PYTHONPATH": str(unpacked), "OLLAMA_BASE_URL": ""}
+    ended = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+    assert f"needs the `{extra}` extra" in ended.stderr.splitlines()[-1]
 
 
 def test_the_wheel_installs_no_other_top_level_name(unpacked: Path) -> None:

@@ -1,0 +1,1 @@
+"""What an adapter costs, against its bare framework."""
