@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import functools
 import inspect
 import logging
@@ -38,7 +39,6 @@ _ENTRYPOINT = Source(
 )
 
 _stack: ContextVar[StackResponse | None] = ContextVar("kitaru_stack", default=None)
-_compiling = threading.Lock()
 _rooting = threading.Lock()
 
 
@@ -75,17 +75,20 @@ def adapt() -> None:
     yaml_utils.write_yaml = _atomic_for_configuration(yaml_utils.write_yaml)
     # A second thread would find the registry marked as filled while the first is still filling it.
     integration_registry._initialize = _one_at_a_time(integration_registry._initialize)  # type: ignore[method-assign]
+    # ZenML parses source for each step, which some Python releases cannot do on two threads at once.
+    ast.parse = _one_at_a_time(ast.parse)
     # Where `__main__` has no file, as in a notebook, ZenML would refuse to load even its own components.
     beside_main = source_utils.get_implicit_source_root
     source_utils.get_implicit_source_root = lambda: beside_main() if _main_file() else str(Path.cwd())
 
 
-def _one_at_a_time(function: Callable[[], None]) -> Callable[[], None]:
+def _one_at_a_time(function: Callable[..., Any]) -> Callable[..., Any]:
     lock = threading.RLock()
 
-    def locked() -> None:
+    @functools.wraps(function)
+    def locked(*args: Any, **kwargs: Any) -> Any:
         with lock:
-            function()
+            return function(*args, **kwargs)
 
     return locked
 
@@ -163,17 +166,15 @@ def compile_step(step: BaseStep, name: str, inputs: dict[str, Any], upstream: se
     # ZenML keeps a step's logs through the handlers that importing this package took away.
     if not any(isinstance(handler, ZenMLLoggingHandler) for handler in logging.root.handlers):
         init_logging()
-    # Compiling parses source, and in some Python 3.11 releases that fails on two threads at once.
-    with _compiling:
-        return compile_dynamic_step_invocation(
-            snapshot=context.snapshot,
-            pipeline=context.pipeline,
-            step=step.copy(),
-            invocation_id=name,
-            inputs=inputs,
-            upstream_steps=upstream,
-            pipeline_docker_settings=context.run.config.docker_settings,
-        )
+    return compile_dynamic_step_invocation(
+        snapshot=context.snapshot,
+        pipeline=context.pipeline,
+        step=step.copy(),
+        invocation_id=name,
+        inputs=inputs,
+        upstream_steps=upstream,
+        pipeline_docker_settings=context.run.config.docker_settings,
+    )
 
 
 def take_over_from_runner() -> PipelineRunResponse:
