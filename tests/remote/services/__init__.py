@@ -1,0 +1,1 @@
+"""Real services on loopback, for the tests and benchmarks of remote stacks."""
