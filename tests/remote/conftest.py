@@ -7,8 +7,10 @@ from importlib.util import find_spec
 import pytest
 
 from ..conftest import OFFLINE, WORLD
+from .services import binaries
 from .services.containers import IMAGE
 from .services.daemons import HOST, free_port
+from .services.kubelet import running_kubelet
 from .services.server import zenml_server
 
 
@@ -79,3 +81,38 @@ def use_stack(connected, server, s3):
         return name
 
     return use_stack
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    require("cryptography", "kubernetes")
+    from .services.kubernetes import control_plane
+
+    try:
+        programs = binaries.obtain()
+    except binaries.Missing as error:
+        unavailable(str(error))
+    with control_plane(tmp_path_factory.mktemp("cluster"), programs) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def namespace(cluster):
+    from .services.kubernetes import Namespace
+
+    return Namespace(cluster)
+
+
+@pytest.fixture
+def kubelet(namespace, job_env, tmp_path):
+    with running_kubelet(namespace, tmp_path, job_env) as kubelet:
+        yield kubelet
+    for pod, log in kubelet.logs.items():
+        print(f"--- pod {pod}\n{log}")  # pytest shows it if the test has failed
+
+
+@pytest.fixture
+def kubernetes_stack(connected, use_stack, namespace, kubelet):
+    """The name of a Kubernetes stack, which is the default for the new flows of `connected`."""
+    connected.env["KUBECONFIG"] = str(namespace.cluster.kubeconfig)
+    return use_stack("kubernetes", namespace.orchestrator)
