@@ -20,7 +20,6 @@ from zenml.models import (
     PipelineSnapshotRequest,
     PipelineSnapshotResponse,
 )
-from zenml.utils import code_utils
 from zenml.utils.time_utils import utc_now
 
 from kitaru_zenml.backend import images, internals, jobs, runs, secrets, stacks, storage
@@ -70,7 +69,7 @@ class Draft:
             if run is None or run.journal.files.uri != self.journal.files.uri:
                 self.journal.files.remove("")
 
-    def compile(self, blueprint: Blueprint) -> Run | None:
+    def compile(self, blueprint: Blueprint, say: Callable[[str], None]) -> Run | None:
         """Create the run, or give None if another start with the same key came first."""
         pipeline = internals.FlowPipeline(
             name=self._flow_name, source=blueprint.source, enable_cache=False, extra=self._extra
@@ -89,7 +88,7 @@ class Draft:
             settings = jobs.without_waiting(self._stack, blueprint.settings)
             with (
                 internals.rooted_at(blueprint.code_root),
-                images.building(blueprint.image, settings) as docker,
+                images.building(blueprint.image, settings, blueprint.code_root, say) as docker,
             ):
                 return snapshot_with(settings | {"docker": docker})
 
@@ -108,7 +107,7 @@ class Draft:
             )
             fields["code_path"] = old.code_path
             if old.code_path and Path(code_root).is_dir():
-                fields["code_path"] = code_utils.upload_code_if_necessary(code_utils.CodeArchive(code_root))
+                fields["code_path"] = internals.upload_code(code_root)
             if code := old.code_reference:
                 fields["code_reference"] = CodeReferenceRequest(
                     commit=code.commit,

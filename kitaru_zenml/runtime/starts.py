@@ -20,6 +20,7 @@ from kitaru_zenml.engine.journal import Writer
 from kitaru_zenml.engine.masking import Mask
 from kitaru_zenml.engine.values import Codec, Modules, Unstorable, view
 from kitaru_zenml.errors import KitaruUsageError
+from kitaru_zenml.runtime import notices
 from kitaru_zenml.runtime.environment import Environment
 from kitaru_zenml.runtime.images import ImageSettings
 from kitaru_zenml.runtime.launch import Launch
@@ -67,7 +68,7 @@ def start(program: Program, arguments: dict[str, Any], options: RunOptions) -> S
         return abridged(mask.tree(view(data)))
 
     blueprint = Blueprint(source, code_root, options.image.given(), options.settings)
-    return _create(draft, write, lambda: draft.compile(blueprint))
+    return _create(draft, write, lambda: draft.compile(blueprint, notices.say))
 
 
 def fork(original: Run, cut: str, arguments: dict[str, Any], overrides: dict[str, Any]) -> Started:
