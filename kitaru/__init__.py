@@ -36,6 +36,12 @@ if TYPE_CHECKING:
     from kitaru_zenml.operations.models import CheckpointCall as CheckpointCall
     from kitaru_zenml.operations.models import Execution as Execution
     from kitaru_zenml.operations.models import FailureInfo as FailureInfo
+    from kitaru_zenml.operations.stacks import StackInfo as StackInfo
+    from kitaru_zenml.operations.stacks import create_stack as create_stack
+    from kitaru_zenml.operations.stacks import current_stack as current_stack
+    from kitaru_zenml.operations.stacks import delete_stack as delete_stack
+    from kitaru_zenml.operations.stacks import list_stacks as list_stacks
+    from kitaru_zenml.operations.stacks import use_stack as use_stack
     from kitaru_zenml.runtime.artifacts import ArtifactRef as ArtifactRef
     from kitaru_zenml.runtime.images import ImageSettings as ImageSettings
     from kitaru_zenml.runtime.logs import LogEntry as LogEntry
@@ -56,6 +62,7 @@ _NAMES = {
     "engine.usage": "Usage",
     "operations.client": "KitaruClient",
     "operations.models": "CheckpointCall Execution FailureInfo",
+    "operations.stacks": "StackInfo create_stack current_stack delete_stack list_stacks use_stack",
     "runtime.artifacts": "ArtifactRef",
     "runtime.images": "ImageSettings",
     "runtime.logs": "LogEntry",

@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 import logging
 import os
+import re
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,10 +16,15 @@ import zenml
 from filelock import FileLock
 from zenml.client import Client
 from zenml.config.global_config import GlobalConfiguration
+from zenml.constants import ENV_ZENML_DISABLE_CREDENTIALS_DISK_CACHING
+from zenml.enums import StoreType
+from zenml.exceptions import IllegalOperationError
 from zenml.utils.io_utils import get_global_config_directory
 
-from kitaru_zenml.backend import internals
-from kitaru_zenml.errors import KitaruBackendError, KitaruError
+from kitaru_zenml.backend import flavor, installation, internals
+from kitaru_zenml.errors import KitaruBackendError, KitaruError, KitaruNotFoundError, KitaruUsageError
+
+SERVER_URL = "KITARU_SERVER_URL"
 
 _LOGGERS = [logging.getLogger(name) for name in ("zenml", "alembic")]
 _lock = threading.Lock()
@@ -61,19 +67,64 @@ def calling_zenml(purpose: str) -> Iterator[Client]:
 
 @functools.cache
 def client() -> Client:
+    with quiet(), configuration_lock():
+        url = _follow_environment()
+        opened = Client()
+        _ = opened.zen_store
+    if url and opened.zen_store.type != StoreType.REST:
+        raise KitaruUsageError(f"This process opened ZenML before Kitaru could read {SERVER_URL}.")
+    if project := os.environ.get("KITARU_PROJECT"):
+        try:
+            os.environ["ZENML_ACTIVE_PROJECT_ID"] = str(opened.zen_store.get_project(project).id)
+        except KeyError:
+            raise KitaruNotFoundError(
+                f"KITARU_PROJECT is {project!r}, but there is no such project."
+            ) from None
+    return opened
+
+
+@contextmanager
+def configuration_lock() -> Iterator[Path]:
+    """Two processes that create or migrate the database together would damage it. Gives ZenML's folder."""
+    if message := installation.clash():
+        raise KitaruUsageError(message)
     internals.adapt()
     folder = Path(get_global_config_directory()).absolute()
     if "ZENML_CONFIG_PATH" in os.environ:
         os.environ["ZENML_CONFIG_PATH"] = str(folder)  # a resume changes the working folder
     folder.mkdir(parents=True, exist_ok=True)
-    # Two processes that create or migrate the database together would damage it.
-    with quiet(), FileLock(folder / "kitaru.lock"):
+    with FileLock(folder / "kitaru.lock"):
         configuration = folder / "config.yaml"
         if not configuration.exists():
             configuration.write_text("analytics_opt_in: false\n")
-        opened = Client()
-        _ = opened.zen_store
-    return opened
+        yield folder
+
+
+def server_url(text: str) -> str:
+    url = text.strip().rstrip("/")
+    if not re.fullmatch(r"https?://[^/@\s]+(/\S*)?", url):
+        raise KitaruUsageError("A server's URL looks like https://zenml.example.com, and holds no password.")
+    return url
+
+
+def _follow_environment() -> str | None:
+    """Say in ZenML's variables, which child processes inherit, what ours say. Gives the server's URL."""
+    url, token = (os.environ.get(name, "").strip() for name in (SERVER_URL, "KITARU_AUTH_TOKEN"))
+    if not url:
+        if token:
+            raise KitaruUsageError(f"KITARU_AUTH_TOKEN is set, but {SERVER_URL} is not.")
+        return None
+    url = server_url(url)
+    # Another server's credentials must not be sent to this one.
+    if token or os.environ.get("ZENML_STORE_URL", "").rstrip("/") != url:
+        for name in ("TYPE", "API_KEY", "API_TOKEN", "USERNAME", "PASSWORD"):
+            os.environ.pop(f"ZENML_STORE_{name}", None)
+    os.environ["ZENML_STORE_URL"] = url
+    if token:
+        os.environ["ZENML_STORE_API_KEY" if token.startswith("ZEN") else "ZENML_STORE_API_TOKEN"] = token
+        os.environ[ENV_ZENML_DISABLE_CREDENTIALS_DISK_CACHING] = "true"
+    internals.keep_saved_configuration()
+    return url
 
 
 @dataclass(frozen=True)
@@ -104,8 +155,17 @@ def describe() -> Connection:
 
 def initialize(folder: Path) -> bool:
     """Make a folder a ZenML project's root. Gives False if it is one already."""
-    with calling_zenml(f"initialize {folder}"):
+    with calling_zenml(f"initialize {folder}") as zen:
+        with suppress(IllegalOperationError):  # an account that may only read can do without
+            flavor.register(zen.zen_store)
         if Client.is_repository_directory(folder):
             return False
+        stack, project = zen.active_stack_model, zen.active_project
         Client.initialize(folder)
+        # A project has a choice of its own, which would start as the default. And this process would go on
+        # saving its choices where no later one in the project looks.
+        zen.activate_root(folder)
+        zen.set_active_project(project.id)
+        zen.activate_stack(stack.id)
+        zen.activate_root()
         return True

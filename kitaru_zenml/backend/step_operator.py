@@ -4,9 +4,15 @@ from __future__ import annotations
 
 import uuid
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, cast
 
+import zenml
+from zenml.client import Client
+from zenml.config.source import Source
+from zenml.config.step_configurations import Step, StepConfiguration, StepSpec
+from zenml.config.step_run_info import StepRunInfo
 from zenml.enums import (
+    ExecutionStatus,
     RunWaitConditionResolution,
     RunWaitConditionStatus,
     RunWaitConditionType,
@@ -14,28 +20,71 @@ from zenml.enums import (
 )
 from zenml.exceptions import IllegalOperationError
 from zenml.models import (
+    ComponentResponse,
     RunWaitConditionFilter,
     RunWaitConditionRequest,
     RunWaitConditionResolveRequest,
     RunWaitConditionResponse,
+    StackResponse,
+    StepRunResponse,
 )
-from zenml.step_operators.base_step_operator import BaseStepOperator, BaseStepOperatorConfig
+from zenml.orchestrators.publish_utils import publish_successful_step_run
+from zenml.step_operators.base_step_operator import BaseStepOperator
 
+from kitaru_zenml.backend import flavor, internals, step_runs
 from kitaru_zenml.backend.connection import calling_zenml
 from kitaru_zenml.backend.runs import Run, clip, in_utc
+from kitaru_zenml.engine import gates
 from kitaru_zenml.engine.gates import PendingWait
+from kitaru_zenml.engine.history import Entry
 from kitaru_zenml.engine.host import Reply
-from kitaru_zenml.errors import KitaruStateError
+from kitaru_zenml.errors import KitaruStateError, KitaruUsageError
 
 # ZenML closes a condition only with an answer that fits its schema, or by stopping the run for good.
 # So the schema of a gate with a deadline also takes this value, which means that time ran out.
 _EXPIRED = "kitaru:timed-out"
 _QUESTION_LIMIT = 255
 _DEADLINE = "kitaru_deadline"
+_IN_NO_STACK = uuid.UUID(int=0)
+
+# The key, in a step's `extra`, of the wait condition that the step opens.
+CONDITION = "kitaru_gate"
+
+
+@zenml.step(enable_cache=False, enable_step_logs=False)
+def open_gate() -> None:
+    """Stands for a gate in its run. The `kitaru` step operator opens the gate, and runs no code."""
 
 
 class KitaruStepOperator(BaseStepOperator):
     """Starts no compute. It opens a gate, reports on it, answers it and cancels it."""
+
+    @property
+    def config(self) -> flavor.KitaruStepOperatorConfig:
+        return cast(flavor.KitaruStepOperatorConfig, self._config)
+
+    def submit(self, info: StepRunInfo, entrypoint_command: list[str], environment: dict[str, str]) -> None:
+        if CONDITION not in info.config.extra:
+            raise KitaruUsageError(
+                f"Step {info.pipeline_step_name} was given to step operator {self.name}, which only opens "
+                "gates. Name another: step_operator=NAME."
+            )
+        # In this order, a crash leaves no open gate with an unfinished step, which nobody would come back to.
+        publish_successful_step_run(info.step_run_id, {})
+        _create_condition(info.snapshot.project_id, info.run_id, info.config.extra[CONDITION])
+
+    def get_status(self, step_run: StepRunResponse) -> ExecutionStatus:
+        return Client().get_run_step(step_run.id, hydrate=False).status
+
+    def cancel(self, step_run: StepRunResponse) -> None:
+        """A gate's step has ended by the time that `submit` returns."""
+
+    def asking(self, entry: Entry, now: float) -> dict[str, Any]:
+        """The record that puts a gate to people, with the stack's deadline unless it has its own."""
+        fields = gates.asking(entry, now)
+        if fields["deadline"] is None and self.config.default_timeout:
+            fields["deadline"] = now + self.config.default_timeout
+        return fields
 
     def open(self, run: Run, condition: str, gate: PendingWait) -> None:
         """Open a gate. Opening it again changes nothing."""
@@ -47,18 +96,35 @@ class KitaruStepOperator(BaseStepOperator):
         metadata = gate.metadata | ({} if question == gate.question else {"full_question": gate.question})
         if gate.deadline:
             metadata[_DEADLINE] = gate.deadline.isoformat()
-        with calling_zenml(f"open gate {gate.name}") as zen:
-            zen.zen_store.create_run_wait_condition(
-                RunWaitConditionRequest(
-                    project=run.project,
-                    run=run.model.id,
-                    name=condition,
-                    type=RunWaitConditionType.EXTERNAL_INPUT,
-                    question=question,
-                    data_schema=schema,
-                    metadata={clip(key, 255): value for key, value in metadata.items() if value is not None},
-                )
-            )
+        fields = {
+            "name": condition,
+            "question": question,
+            "data_schema": schema,
+            "metadata": {clip(key, 255): value for key, value in metadata.items() if value is not None},
+        }
+        with calling_zenml(f"open gate {gate.name}"):
+            if self.id != _IN_NO_STACK:
+                if not (launched := step_runs.versions(run, condition)):
+                    return self._launch(run, fields)
+                if not launched[-1].status.is_finished:  # its worker died
+                    publish_successful_step_run(launched[-1].id, {})
+            return _create_condition(run.project, run.model.id, fields)
+
+    def _launch(self, run: Run, fields: dict[str, Any]) -> None:
+        """Have ZenML's launcher run the gate's step, which it does by calling `submit`."""
+        config = StepConfiguration(
+            name=fields["name"],
+            step_operator=self.name,
+            enable_cache=False,
+            enable_step_logs=False,
+            extra={CONDITION: fields},
+        )
+        source = Source.from_import_path(f"{__name__}.open_gate")
+        spec = StepSpec(source=source, invocation_id=config.name, upstream_steps=[])
+        assert run.model.snapshot and run.model.orchestrator_run_id
+        with internals.on_stack(run.stack):
+            step = Step(spec=spec, config=config, step_config_overrides=config)
+            internals.launch_step(run.model.snapshot, step, run.model.orchestrator_run_id)
 
     def open_condition(self, run: Run) -> str | None:
         """The name of the condition that was waiting for an answer when the run was read."""
@@ -121,16 +187,28 @@ class KitaruStepOperator(BaseStepOperator):
             return next(iter(zen.zen_store.list_run_wait_conditions(query, hydrate=True).items), None)
 
 
-def operator_for(run: Run) -> KitaruStepOperator:
-    """A default instance, since a user's stack is never changed to hold one."""
-    now = datetime.now(UTC)
-    return KitaruStepOperator(
-        name="kitaru",
-        id=uuid.uuid4(),
-        config=BaseStepOperatorConfig(),
-        flavor="kitaru",
-        type=StackComponentType.STEP_OPERATOR,
-        user=None,
-        created=now,
-        updated=now,
+def _create_condition(project: uuid.UUID, run: uuid.UUID, fields: dict[str, Any]) -> None:
+    Client().zen_store.create_run_wait_condition(
+        RunWaitConditionRequest(project=project, run=run, type=RunWaitConditionType.EXTERNAL_INPUT, **fields)
     )
+
+
+def component_in(stack: StackResponse | None) -> ComponentResponse | None:
+    operators = stack.components.get(StackComponentType.STEP_OPERATOR, []) if stack else []
+    return next((one for one in operators if one.flavor_name == flavor.NAME), None)
+
+
+def operator_for(run: Run) -> KitaruStepOperator:
+    """The stack's instance, or else a default one, since a user's stack is never changed to hold one."""
+    with calling_zenml(f"read the stack of execution {run.id}"):
+        held, now = component_in(run.model.stack), datetime.now(UTC)
+        return KitaruStepOperator(
+            name=held.name if held else flavor.NAME,
+            id=held.id if held else _IN_NO_STACK,
+            config=flavor.KitaruStepOperatorConfig(**held.configuration if held else {}),
+            flavor=flavor.NAME,
+            type=StackComponentType.STEP_OPERATOR,
+            user=None,
+            created=now,
+            updated=now,
+        )

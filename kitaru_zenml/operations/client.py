@@ -6,6 +6,7 @@ import builtins
 import itertools
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from kitaru_zenml.engine.values import stop_if_importing
 from kitaru_zenml.errors import KitaruNotFoundError, KitaruUsageError
 from kitaru_zenml.operations.memories import Memories
 from kitaru_zenml.operations.models import Execution
+from kitaru_zenml.operations.stacks import current_stack
 from kitaru_zenml.runtime import answers, artifacts, control, logs
 from kitaru_zenml.runtime.artifacts import ArtifactRef
 from kitaru_zenml.runtime.dispatch import Process
@@ -183,7 +185,7 @@ class KitaruClient:
         self.memories = Memories()
 
     def status(self) -> Connection:
-        return connection.describe()
+        return replace(connection.describe(), stack=current_stack().name)
 
     def init(self, folder: Path) -> bool:
         """Make a folder a project's root. Gives False if it is one already."""

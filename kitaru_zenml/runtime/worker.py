@@ -16,7 +16,7 @@ from kitaru_zenml.backend.objects import Objects
 from kitaru_zenml.backend.publisher import Publisher
 from kitaru_zenml.backend.runs import Run
 from kitaru_zenml.backend.step_operator import operator_for
-from kitaru_zenml.engine import failures, gates
+from kitaru_zenml.engine import failures
 from kitaru_zenml.engine.execution import Execution
 from kitaru_zenml.engine.flows import Ending, run_flow
 from kitaru_zenml.engine.gates import PendingWait
@@ -219,7 +219,7 @@ class _Worker:
             # ZenML takes one open condition a run, so gates that are reached together are asked in turn.
             if self._operator.open_condition(run) is None:
                 if entry.asked is None:
-                    self._record("asked", gates.asking(entry, time.time()))
+                    self._record("asked", self._operator.asking(entry, time.time()))
                 assert entry.asked
                 self._operator.open(run, entry.asked.fields["condition"], PendingWait.of(entry))
             reason = None

@@ -2,7 +2,7 @@
 
 import click
 
-from kitaru_zenml.surfaces.cli import artifacts, executions, memory, project, secrets
+from kitaru_zenml.surfaces.cli import artifacts, executions, login, memory, project, secrets, stacks
 from kitaru_zenml.surfaces.cli.output import Root
 
 
@@ -12,5 +12,15 @@ def main() -> None:
     """Durable execution for AI agents, on ZenML."""
 
 
-for command in (project.init, project.status, executions.group, artifacts.group, memory.group, secrets.group):
+for command in (
+    project.init,
+    project.status,
+    login.login,
+    login.logout,
+    executions.group,
+    artifacts.group,
+    memory.group,
+    secrets.group,
+    stacks.group,
+):
     main.add_command(command)
