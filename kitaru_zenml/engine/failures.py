@@ -8,7 +8,12 @@ from collections.abc import Iterator
 from types import TracebackType
 from typing import Any
 
-_MACHINERY = ("kitaru_zenml", "zenml", "asyncio", "concurrent", "contextlib", "importlib")
+_MACHINERY = frozenset(
+    {"kitaru", "kitaru_zenml", "zenml"}
+    | {"anyio", "asyncio", "concurrent", "contextlib", "importlib", "selectors"}
+    # One model request passes through some fifty frames of these.
+    | {"pydantic_ai", "pydantic_graph", "anthropic", "openai", "httpx2", "httpcore2"}
+)
 _MAX_TEXT = 20_000
 
 
@@ -59,6 +64,20 @@ def hide_machinery(error: BaseException) -> BaseException:
             step = TracebackType(step, old.tb_frame, old.tb_lasti, old.tb_lineno)
         link.__traceback__ = step
     return error
+
+
+def show_as(error: BaseException, text: str) -> None:
+    """Set what is printed for the exception if it ends the program. Whoever catches it gets it unchanged."""
+    vars(error)["__kitaru_shown__"] = text
+
+
+def printed(error: BaseException) -> str:
+    """The traceback, in which a cause that was given a text of its own appears as that."""
+    cause = getattr(error.__cause__, "__kitaru_shown__", None)
+    own = "".join(traceback.format_exception(error, chain=cause is None))
+    if cause is None:
+        return own
+    return f"{cause}\nThe above exception was the direct cause of the following exception:\n\n{own}"
 
 
 def describe(error: BaseException) -> dict[str, Any]:

@@ -83,6 +83,7 @@ def _end(scope: Scope, result: bytes, error: BaseException | None) -> Ending:
         fields.update(
             causes=execution.causes(error, scope), cleanups=cleanups, error=failures.describe(error)
         )
+        failures.show_as(error, execution.masks.known.text(fields["error"]["traceback"]))
         result = execution.codec.encode_error(error)
     else:
         for path in ("", f"/{_flow.__name__}#1"):

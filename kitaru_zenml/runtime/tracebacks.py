@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import sys
-import traceback
 from contextlib import ContextDecorator
 from typing import Any
 
-from kitaru_zenml.engine.failures import hide_machinery
+from kitaru_zenml.engine.failures import hide_machinery, printed
 from kitaru_zenml.errors import KitaruBackendError, KitaruError, KitaruPausedError
 from kitaru_zenml.runtime.notices import printable
 
@@ -40,7 +39,7 @@ def _prepare_for_uncaught() -> None:
                 sys.exit(0)
         elif isinstance(error, KitaruError) and previous is sys.__excepthook__:
             # Its cause may quote a model or a tool, whose text must not drive the terminal.
-            sys.stderr.write(printable("".join(traceback.format_exception(error))))
+            sys.stderr.write(printable(printed(error)))
         else:
             previous(kind, error, frames)
 
