@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic_ai import AgentRunResult
 from pydantic_ai.agent import AbstractAgent, WrapperAgent
-from pydantic_ai.durable_exec import is_non_retryable
 from pydantic_ai.output import OutputDataT
 from pydantic_ai.tools import AgentDepsT
 
@@ -19,6 +18,7 @@ from kitaru_zenml.errors import KitaruUsageError
 from kitaru_zenml.runtime.programs import Program
 
 from .durability import KitaruDurability
+from .models import is_retryable
 
 
 def _recorded(method: str) -> Callable[..., Any]:
@@ -69,7 +69,7 @@ class KitaruAgent(WrapperAgent[AgentDepsT, OutputDataT]):
             model_checkpoint_config=model_checkpoint_config,
             tool_checkpoint_config=tool_checkpoint_config,
             tool_checkpoint_config_by_name=tool_checkpoint_config_by_name,
-            is_retryable=lambda error: not is_non_retryable(error),
+            is_retryable=is_retryable,
         )
         self._standalone = Standalone(
             self,

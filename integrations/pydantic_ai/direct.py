@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 from pydantic_ai.direct import model_request
 from pydantic_ai.messages import ModelRequest, ModelResponse
@@ -13,10 +14,12 @@ from pydantic_ai.settings import ModelSettings
 
 from kitaru_zenml.authoring import options
 from kitaru_zenml.authoring.agents import needs_extra
-from kitaru_zenml.authoring.checkpoints import checkpoint
+from kitaru_zenml.authoring.checkpoints import Checkpoint
+from kitaru_zenml.engine.calls import Policy
 from kitaru_zenml.errors import KitaruUsageError
 
-from .models import counted
+from . import connections
+from .models import counted, is_retryable
 
 _OLLAMA_ADDRESS = "http://localhost:11434/v1"
 
@@ -66,14 +69,20 @@ def llm(
         request = ModelRequest.user_text_prompt(prompt, instructions=system)
         # On a thread, since the caller's may be running an event loop.
         with ThreadPoolExecutor(1) as thread:
-            response = thread.submit(asyncio.run, _send(built, request, settings)).result()
+            sending = _send(built, request, settings, closes=built is not chosen)
+            response = thread.submit(asyncio.run, sending).result()
         return counted(response, built).text or ""
 
     ask.__name__ = options.name(name, "A model call")
     model_name = model.model_id if isinstance(model, Model) else model
-    return checkpoint(type="llm_call", retries=retries)(ask)(prompt, system, model_name, settings)
+    policy = Policy(options.count(retries, "retries"), is_retryable=is_retryable)
+    recorded = Checkpoint(ask, policy=policy, cache=False, label="llm_call", job=None)
+    return recorded(prompt, system, model_name, settings)
 
 
-async def _send(model: Model, request: ModelRequest, settings: ModelSettings) -> ModelResponse:
-    async with model:
+async def _send(model: Model, request: ModelRequest, settings: ModelSettings, closes: bool) -> ModelResponse:
+    """A model that the caller gave stays open, since an agent may be in the middle of a run with it."""
+    model._refresh_http_client()
+    async with model if closes else nullcontext():
+        connections.keep_apart(model)
         return await model_request(model, [request], model_settings=settings)

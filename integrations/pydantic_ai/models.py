@@ -8,8 +8,8 @@ from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from pydantic_ai import RequestUsage, RunContext
-from pydantic_ai.durable_exec import JSON_CODEC, durable_unit_scope
+from pydantic_ai import FallbackExceptionGroup, ModelHTTPError, RequestUsage, RunContext
+from pydantic_ai.durable_exec import JSON_CODEC, durable_unit_scope, is_non_retryable
 from pydantic_ai.messages import ModelMessage, ModelResponse, ModelResponseStreamEvent
 from pydantic_ai.models import (
     CompletedStreamedResponse,
@@ -24,8 +24,11 @@ from pydantic_ai.settings import ModelSettings
 from kitaru_zenml.authoring.agents import Invocation, Relay
 from kitaru_zenml.authoring.pricing import count_request
 
-from . import conversations, tools
+from . import connections, conversations, tools
 from .streams import LiveStream
+
+# The client errors that pass by themselves: a timeout, a conflict and a rate limit.
+_PASSING = (408, 409, 429)
 
 
 class RecordedModel(WrapperModel):
@@ -33,6 +36,7 @@ class RecordedModel(WrapperModel):
 
     def __init__(self, wrapped: Model, invocation: Invocation, ctx: RunContext[Any]) -> None:
         super().__init__(wrapped)
+        connections.keep_apart(wrapped)
         self._invocation = invocation
         self._ctx = ctx
 
@@ -153,6 +157,14 @@ class RecordedModel(WrapperModel):
             may_retry=may_retry,
         )
         return conversations.load(recorded)
+
+
+def is_retryable(error: Exception) -> bool:
+    if isinstance(error, FallbackExceptionGroup):
+        return any(map(is_retryable, error.exceptions))
+    if isinstance(error, ModelHTTPError) and 400 <= error.status_code < 500:
+        return error.status_code in _PASSING
+    return not is_non_retryable(error)
 
 
 def counted(response: ModelResponse, model: Model) -> ModelResponse:

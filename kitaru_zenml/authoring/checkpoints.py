@@ -8,6 +8,7 @@ import hashlib
 import inspect
 import typing
 from collections.abc import Callable, Coroutine, Iterable
+from dataclasses import replace
 from typing import Any, Concatenate, Generic, Literal, ParamSpec, Self, TypeVar, overload
 
 from kitaru_zenml.authoring import options
@@ -38,7 +39,7 @@ class Checkpoint(Decorated, Generic[P, R]):
         job: dict[str, Any] | None,
     ) -> None:
         super().__init__(function)
-        self._policy = Policy(policy.retries, policy.retry_delay, coerce=self._from_json)
+        self._policy = replace(policy, coerce=self._from_json)
         self._cache = cache
         self._label = label
         # ZenML's settings for the call's own job, if it asks for one.

@@ -14,6 +14,7 @@ from pydantic_ai import (
     ApprovalRequired,
     BinaryContent,
     DeferredToolRequests,
+    FallbackExceptionGroup,
     FunctionToolset,
     ModelHTTPError,
     ModelResponse,
@@ -224,7 +225,16 @@ def test_model_retry_runs_the_body_once(engine, ran):
 
 
 @both_modes
-@pytest.mark.parametrize(("error", "attempts"), [(ModelHTTPError(500, "m"), 3), (UserError("no"), 1)])
+@pytest.mark.parametrize(
+    ("error", "attempts"),
+    [
+        (UserError("no"), 1),
+        *((ModelHTTPError(status, "m"), 3) for status in (408, 409, 429, 500)),
+        *((ModelHTTPError(status, "m"), 1) for status in (400, 401)),
+        (FallbackExceptionGroup("all", [ModelHTTPError(401, "m"), ModelHTTPError(403, "n")]), 1),
+        (FallbackExceptionGroup("all", [ModelHTTPError(401, "m"), ModelHTTPError(503, "n")]), 3),
+    ],
+)
 def test_only_a_retryable_error_uses_retries(engine, ran, error, attempts, granular):
     def broken(messages, info):
         ran.append("request")
@@ -627,6 +637,16 @@ def test_run_stream_sync(engine, search):
 def test_streaming_outside_a_flow_is_refused():
     with pytest.raises(kitaru.KitaruContextError, match="@flow"):
         KitaruAgent(Agent("test")).run_stream("go")
+
+
+@pytest.mark.parametrize(("status", "attempts"), [(401, 1), (429, 2)])
+def test_llm_retries_only_what_may_pass(engine, ran, status, attempts):
+    def refuse(messages, info):
+        ran.append("request")
+        raise ModelHTTPError(status, "m")
+
+    assert engine.run(lambda: llm("hi", model=FunctionModel(refuse), retries=1)) == "failed"
+    assert len(ran) == attempts
 
 
 def test_llm_is_one_priced_checkpoint_even_in_an_async_flow(engine, ran):

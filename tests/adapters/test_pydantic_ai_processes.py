@@ -51,6 +51,9 @@ def anthropic_events(reply):
 class Provider(BaseHTTPRequestHandler):
     """Asks for two searches a turn. It leaves the first request of turn `server.hang_at` unanswered."""
 
+    protocol_version = "HTTP/1.1"  # keeps connections open, as providers do
+    disable_nagle_algorithm = True
+
     def do_POST(self):
         text = self.rfile.read(int(self.headers["content-length"])).decode()
         turn = 1 + text.count("result of") // 2
@@ -121,6 +124,82 @@ def test_a_killed_sweep_repeats_only_the_request_in_flight(project, provider, mo
     assert list(project.counts.values()) == [2] * 18
     assert (retried["result"], retried["usage"]) == (["done", 5500], unbroken["usage"])
     assert retried["usage"]["cost_usd"] > 0
+
+
+SHARED = """
+import {sdk}
+from pydantic_ai import Agent
+from pydantic_ai.models import infer_model
+from pydantic_ai.providers.{sdk} import {make}Provider
+from kitaru.adapters.pydantic_ai import KitaruAgent
+
+def search(query: str) -> str:
+    return "result of it"
+
+client = {sdk}.Async{make}(max_retries=0)
+model = infer_model("{sdk}:{name}", lambda _: {make}Provider({sdk}_client=client))
+scout = KitaruAgent(Agent(model, name="scout", tools=[search]))
+
+@checkpoint
+def sweep(topic):
+    return scout.run_sync(topic).output
+
+@flow
+async def awaited():
+    return (await scout.run("go")).output
+
+@flow
+def job():
+    for _ in range(2):
+        kitaru.llm("go", model=model)
+    return sweep.map(["a", "b", "c"]).result()
+"""
+
+
+@pytest.mark.parametrize(("make", "name"), [("OpenAI", "gpt-4o"), ("Anthropic", "claude-sonnet-4-6")])
+def test_one_client_serves_every_event_loop_and_no_request_is_sent_twice(project, provider, make, name):
+    main = "print(awaited.run().wait(), awaited.run().wait(), *job.run().wait())"
+    project.script(SHARED.format(sdk=make.lower(), make=make, name=name), main)
+    assert project.run().stdout.split() == ["done"] * 5
+    assert len(provider.turns) == 5 * TURNS + 2
+
+
+def test_llm_in_a_tool_leaves_the_model_open_for_the_agent(project, provider):
+    project.script("""
+        from pydantic_ai import Agent
+        from pydantic_ai.models import infer_model
+        from kitaru.adapters.pydantic_ai import KitaruAgent
+
+        model = infer_model("openai:gpt-4o")
+
+        def search(query: str) -> str:
+            return "result of " + kitaru.llm(query, model=model)
+
+        @flow
+        def job():
+            return KitaruAgent(Agent(model, tools=[search])).run_sync("go").output
+    """)
+    assert project.run().stdout == "'done'\n"
+    assert len(provider.turns) == TURNS + 18
+
+
+def test_an_uncaught_failure_shows_the_users_frames_and_no_secret(project):
+    project.script("""
+        from pydantic_ai import Agent
+        from kitaru.adapters.pydantic_ai import KitaruAgent
+
+        def search() -> str:
+            raise ValueError(f"refused {os.environ['SEARCH_API_KEY']}")
+
+        @flow
+        def job():
+            return KitaruAgent(Agent("test", tools=[search])).run_sync("go").output
+    """)
+    shown = project.run(status=1, env={"SEARCH_API_KEY": "not-a-real-key"}).stderr
+    frames = [line for line in shown.splitlines() if line.startswith("  File ")]
+    assert [line.split()[-1] for line in frames if "app.py" in line] == ["job", "search", "<module>"]
+    assert not any("pydantic" in line for line in frames if "app.py" not in line)
+    assert "ValueError: refused ***" in shown and "not-a-real-key" not in shown
 
 
 STANDALONE = """
