@@ -39,8 +39,11 @@ class KitaruStepOperatorFlavor(BaseStepOperatorFlavor):
 
     @property
     def implementation_class(self) -> type[BaseStepOperator]:
+        from kitaru_zenml.backend.internals import never_the_default_operator
         from kitaru_zenml.backend.step_operator import KitaruStepOperator
 
+        # Here, since a plain pipeline that loads such a stack runs no other code of ours.
+        never_the_default_operator(NAME)
         return KitaruStepOperator
 
     def to_model(self, integration: str | None = None, is_custom: bool = True) -> FlavorRequest:

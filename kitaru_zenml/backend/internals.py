@@ -30,6 +30,7 @@ from zenml.integrations.registry import integration_registry
 from zenml.logger import ZenMLLoggingHandler, init_logging
 from zenml.models import PipelineRunResponse, PipelineSnapshotResponse, StackResponse
 from zenml.pipelines.dynamic.pipeline_definition import DynamicPipeline
+from zenml.stack import Stack
 from zenml.steps import BaseStep
 from zenml.utils import code_utils, source_utils, yaml_utils
 from zenml.utils.pipeline_docker_image_builder import PipelineDockerImageBuilder
@@ -99,6 +100,16 @@ def keep_saved_configuration() -> None:
             write(file_path, contents, sort_keys)
 
     yaml_utils.write_yaml = write_yaml
+
+
+@functools.cache
+def never_the_default_operator(flavor: str) -> None:
+    """A loaded stack takes its oldest step operator for the default, whichever was chosen."""
+
+    def step_operator(stack: Stack) -> Any:
+        return min(stack.step_operators.values(), key=lambda one: one.flavor == flavor, default=None)
+
+    Stack.step_operator = property(step_operator)  # type: ignore[method-assign,assignment]
 
 
 def _one_at_a_time(function: Callable[..., Any]) -> Callable[..., Any]:

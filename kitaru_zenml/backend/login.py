@@ -15,7 +15,6 @@ from zenml.client import Client
 from zenml.config.global_config import GlobalConfiguration
 from zenml.enums import StoreType
 from zenml.login.credentials_store import get_credentials_store
-from zenml.login.web_login import web_login
 from zenml.zen_stores.rest_zen_store import RestZenStore, RestZenStoreConfiguration
 
 from kitaru_zenml.backend import connection
@@ -34,7 +33,7 @@ def login(url: str, api_key: str | None, project: str | None, verify_ssl: bool |
             {"url": url, "verify_ssl": verify_ssl, "api_key": api_key}
         )
         if not api_key and (refresh or not get_credentials_store().has_valid_credentials(url)):
-            web_login(url=url, verify_ssl=verify_ssl)
+            _through_browser(url, verify_ssl)
         server = RestZenStore.create_store(config, skip_default_registrations=True)
         account = server.get_user().name
         chosen = server.get_project(project) if project else None
@@ -54,6 +53,13 @@ def logout() -> str | None:
         GlobalConfiguration().set_default_store()
         get_credentials_store().clear_credentials(saved.url)
         return saved.url
+
+
+def _through_browser(url: str, verify_ssl: bool | str) -> None:
+    import zenml.cli  # noqa: F401  # first, since the two import each other
+    from zenml.login.web_login import web_login
+
+    web_login(url=url, verify_ssl=verify_ssl)
 
 
 @contextmanager

@@ -10,7 +10,6 @@ from typing import Any
 from pydantic import ValidationError
 from zenml.client import Client
 from zenml.enums import StackComponentType
-from zenml.integrations.registry import integration_registry
 from zenml.models import ComponentRequest, StackRequest
 from zenml.stack import Flavor
 from zenml.stack import Stack as LoadedStack
@@ -66,14 +65,17 @@ def _flavor(zen: Client, part: Part, name: str) -> Flavor:
     if name == flavor.NAME:
         return flavor.KitaruStepOperatorFlavor()
     model = zen.get_flavor_by_name_and_type(name, StackComponentType(part))
-    needed = model.integration
-    if needed in integration_registry.list_integration_names and not integration_registry.is_installed(
-        needed
-    ):
+    try:
+        found = Flavor.from_model(model)
+        _ = found.implementation_class
+    except ImportError as error:
+        if model.is_custom:
+            raise
         raise KitaruUsageError(
-            f"The {name} {part} needs more packages. Run `zenml integration install {needed}`."
-        )
-    return Flavor.from_model(model)
+            f"The {name} {part} needs more packages. Run `zenml integration install {model.integration}`. "
+            f"({error})"
+        ) from error
+    return found
 
 
 def _checked(part: Part, component: Component, kind: Flavor) -> dict[str, Any]:

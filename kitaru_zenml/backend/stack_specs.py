@@ -54,7 +54,7 @@ class StackSpec(BaseModel):
     resource_group: str | None = None
     workspace: str | None = None
     credentials: SecretStr | None = None
-    gate_timeout: float | None = Field(default=None, gt=0)
+    gate_timeout: float | None = Field(default=None, gt=0, strict=True)
     labels: dict[str, str] = {}
     extra: dict[Part, dict[str, Any]] = {}
 
@@ -128,8 +128,9 @@ class StackSpec(BaseModel):
 def read(file: str | Path | None, given: dict[str, Any]) -> StackSpec:
     """What is given wins over the file. No error quotes a value, since it may be a credential."""
     fields = _merged(_load(Path(file)) if file else {}, given)
+    unset = {key for key in StackSpec.model_fields if fields.get(key) is None}
     try:
-        return StackSpec.model_validate({key: value for key, value in fields.items() if value is not None})
+        return StackSpec.model_validate({key: value for key, value in fields.items() if key not in unset})
     except ValidationError as error:
         raise KitaruUsageError(f"{file or 'The stack'} is not valid: {problems(error)}.") from None
 
@@ -148,7 +149,7 @@ def _merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
     for key, value in over.items():
         if isinstance(value, dict) and isinstance(base.get(key), dict):
             merged[key] = _merged(base[key], value)
-        elif value is not None:
+        elif value is not None or key not in base:
             merged[key] = value
     return merged
 
