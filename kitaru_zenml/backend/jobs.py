@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-from typing import Any
 
 from zenml.stack import Stack as LoadedStack
 from zenml.utils.io_utils import is_remote
@@ -34,17 +33,6 @@ def runnable(stack: Stack) -> LoadedStack:
         except Exception as error:
             raise KitaruUsageError(f"Stack {stack.name} cannot run flows: {error}") from error
     return loaded
-
-
-def without_waiting(stack: Stack, settings: dict[str, Any]) -> dict[str, Any]:
-    """The pipeline's settings, with the orchestrator told to return once it has submitted the job."""
-    orchestrator = runnable(stack).orchestrator
-    if not (orchestrator.settings_class and "synchronous" in orchestrator.settings_class.model_fields):
-        return settings
-    key = next((key for key in settings if key.startswith("orchestrator")), "orchestrator")
-    given = settings.get(key, {})
-    given = given if isinstance(given, dict) else given.model_dump(exclude_unset=True)
-    return settings | {key: given | {"synchronous": False}}
 
 
 def submit(run: Run, *, first: bool) -> None:

@@ -13,7 +13,7 @@ from zenml.orchestrators.publish_utils import publish_failed_step_run
 from zenml.stack import Stack
 from zenml.steps import BaseStep
 
-from kitaru_zenml.backend import internals, step_runs
+from kitaru_zenml.backend import internals, job_settings, step_runs
 from kitaru_zenml.backend.connection import client
 from kitaru_zenml.backend.internals import OutputArtifact
 from kitaru_zenml.backend.runs import Run
@@ -31,6 +31,9 @@ class Launcher:
     @property
     def has_jobs(self) -> bool:
         return Stack.from_model(self.run.stack).orchestrator.can_run_isolated_steps
+
+    def settings_for_job(self, settings: dict[str, Any]) -> dict[str, Any]:
+        return job_settings.for_step(Stack.from_model(self.run.stack).orchestrator, settings, self.run.model)
 
     def launch(self, step: BaseStep, call: Call, inputs: dict[str, Any]) -> StepRunResponse:
         """Run the step as the call's next attempt, unless an earlier worker's launch of it succeeds."""

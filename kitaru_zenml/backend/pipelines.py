@@ -22,7 +22,7 @@ from zenml.models import (
 )
 from zenml.utils.time_utils import utc_now
 
-from kitaru_zenml.backend import images, internals, jobs, runs, secrets, stacks, storage
+from kitaru_zenml.backend import images, internals, job_settings, jobs, runs, secrets, stacks, storage
 from kitaru_zenml.backend.connection import calling_zenml, client
 from kitaru_zenml.backend.runs import Run
 from kitaru_zenml.backend.stacks import Stack
@@ -85,7 +85,7 @@ class Draft:
             if stacks.is_local(self._stack):
                 internals.ensure_source_root(blueprint.code_root)
                 return snapshot_with(blueprint.settings)
-            settings = jobs.without_waiting(self._stack, blueprint.settings)
+            settings = job_settings.for_flow(jobs.runnable(self._stack).orchestrator, blueprint.settings)
             with (
                 internals.rooted_at(blueprint.code_root),
                 images.building(blueprint.image, settings, blueprint.code_root, say) as docker,

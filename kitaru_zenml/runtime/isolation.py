@@ -46,6 +46,7 @@ def run_in_job(
     if not _has_ended(journal.read() if journal.exists() else [], seen):
         _prepare(journal, call, function, named)
         parameters = {"call": entry.key, "arguments": view(entry.claim.payload())}
+        settings = using.settings_for_job(settings)
         try:
             using.launch(launcher.isolated(job, entry.details["label"], settings, **parameters), call, {})
         except Exception:
