@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -42,7 +43,7 @@ class Component:
 class StackSpec(BaseModel):
     model_config = ConfigDict(extra="forbid", str_strip_whitespace=True, str_min_length=1)
 
-    name: str = Field(pattern=r"^\w[\w.-]*$", max_length=100)
+    name: str = Field(max_length=100)
     type: Literal["local", "kubernetes", "vertex", "sagemaker", "azureml"] = "local"
     artifact_store: str | None = None
     container_registry: str | None = None
@@ -60,6 +61,8 @@ class StackSpec(BaseModel):
 
     @model_validator(mode="after")
     def _fits_its_type(self) -> Self:
+        if not re.fullmatch(r"\w[\w.-]*", self.name):
+            raise ValueError("a name may have letters, digits and `_`, and after those also `-` and `.`")
         given, required = self.model_fields_set, _REQUIRED[self.type]
         if missing := [key for key in required if key not in given]:
             raise ValueError(f"a {self.type} stack needs {', '.join(missing)}")
