@@ -16,7 +16,9 @@ from zenml.stack import StackComponent
 from zenml.utils.io_utils import is_remote
 
 from kitaru_zenml.backend.connection import calling_zenml
+from kitaru_zenml.backend.copies import Copies
 from kitaru_zenml.engine.journal import Files, Journal, LocalFiles, LocalJournal, ObjectJournal
+from kitaru_zenml.engine.journal.segments import is_segment
 
 
 class StoreFiles:
@@ -27,6 +29,10 @@ class StoreFiles:
         self.uri = uri.rstrip("/")
 
     def read(self, path: str) -> bytes:
+        # A file from `open` fails if its object is replaced before it is read, as a lease often is.
+        if read_whole := getattr(getattr(self._store, "filesystem", None), "cat_file", None):
+            # An offset saves s3fs a request for the size. It would not fit an empty object.
+            return cast(bytes, read_whole(self._at(path), start=0 if is_segment(path) else None))
         with self._store.open(self._at(path), "rb") as file:
             return cast(bytes, file.read())
 
@@ -65,6 +71,30 @@ class StoreFiles:
         return f"{self.uri}/{path}".rstrip("/")
 
 
+class _JournalFiles(StoreFiles):
+    """Fetches each segment once. A replay would otherwise fetch its larger results again, one by one."""
+
+    def __init__(self, store: BaseArtifactStore, uri: str) -> None:
+        super().__init__(store, uri)
+        self._segments = Copies()
+
+    def read(self, path: str) -> bytes:
+        return self._segments.get(path) or self._kept(path, super().read(path))
+
+    def write(self, path: str, data: bytes) -> None:
+        super().write(path, data)
+        self._kept(path, data)
+
+    def _kept(self, path: str, data: bytes) -> bytes:
+        if is_segment(path):
+            self._segments.keep(path, data)
+        return data
+
+
+# One command looks an execution up several times.
+_journal_files = functools.lru_cache(maxsize=8)(_JournalFiles)
+
+
 @functools.cache
 def artifact_store(store_id: UUID) -> BaseArtifactStore:
     """The store alone. Loading its stack would need the orchestrator's SDK as well."""
@@ -83,7 +113,9 @@ def journal(store: BaseArtifactStore, journal_id: str, project: UUID) -> Journal
     files = folder(store, f"journals/{journal_id}")
     if isinstance(files, LocalFiles):
         return LocalJournal(files.uri)
-    return ObjectJournal(files, lambda epoch: _claim(f"{journal_id}-{epoch}", files, project))
+    return ObjectJournal(
+        _journal_files(store, files.uri), lambda epoch: _claim(f"{journal_id}-{epoch}", files, project)
+    )
 
 
 def _claim(version: str, files: Files, project: UUID) -> bool:

@@ -38,6 +38,11 @@ def segment_path(epoch: int, first: int) -> str:
     return f"segments/{epoch:06d}-{first:010d}.log"
 
 
+def is_segment(path: str) -> bool:
+    """A segment's content never changes, unlike a lease's."""
+    return path.startswith("segments/")
+
+
 def list_segments(files: Files) -> list[tuple[int, int]]:
     """Return the epoch and first seq of every segment, in order."""
     names = map(_NAME.fullmatch, files.list("segments"))

@@ -21,15 +21,15 @@ class Proxy(socketserver.ThreadingTCPServer):
     def __init__(self, target, delay):
         super().__init__((HOST, 0), _Relay)
         self.url = f"http://{HOST}:{self.server_address[1]}"
-        self.target, self._delay = (HOST, urlsplit(target).port), delay
+        self.target, self.delay = (HOST, urlsplit(target).port), delay
         # Each request's method and path, and how many others were being delayed when it came.
         self.requests = []
         self._delayed = set()
 
-    def delay(self, request):
+    def hold_up(self, request):
         self.requests.append((request, len(self._delayed)))
         self._delayed.add(threading.get_ident())
-        time.sleep(self._delay)
+        time.sleep(self.delay)
         self._delayed.remove(threading.get_ident())
 
 
@@ -49,7 +49,7 @@ class _Relay(socketserver.BaseRequestHandler):
                     if not (data := ready.fileobj.recv(1 << 16)):
                         return
                     if ready.fileobj is client and (request := _REQUEST.match(data)):
-                        self.server.delay(request[1].decode())
+                        self.server.hold_up(request[1].decode())
                     ready.data.sendall(data)
 
 
