@@ -72,6 +72,7 @@ _HOMES["llm"] = "kitaru.adapters.pydantic_ai"
 _SUBMODULES = ("config", "errors", "memory")
 
 if not TYPE_CHECKING:
+    __all__ = [name for name in _HOMES if name != "llm"] + ["memory"]  # `llm` needs an extra
 
     def __getattr__(name: str) -> Any:
         if name in _SUBMODULES:

@@ -26,7 +26,7 @@ from kitaru_zenml.errors import KitaruBackendError, KitaruError, KitaruNotFoundE
 
 SERVER_URL = "KITARU_SERVER_URL"
 
-_LOGGERS = [logging.getLogger(name) for name in ("zenml", "alembic")]
+_LOGGERS = [logging.getLogger(name) for name in ("zenml", "alembic", "sagemaker", "sagemaker.config")]
 _lock = threading.Lock()
 _quiet_depth = 0
 _levels: list[int] = []

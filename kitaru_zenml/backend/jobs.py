@@ -10,6 +10,7 @@ from zenml.utils.io_utils import is_remote
 from kitaru_zenml.backend import internals
 from kitaru_zenml.backend.connection import calling_zenml
 from kitaru_zenml.backend.runs import Run
+from kitaru_zenml.backend.side_effects import keeping_logging
 from kitaru_zenml.backend.stacks import Stack
 from kitaru_zenml.errors import KitaruUsageError
 
@@ -21,7 +22,8 @@ def runnable(stack: Stack) -> LoadedStack:
     """Load a stack, or say why it cannot run flows."""
     with calling_zenml(f"load stack {stack.name}") as zen, internals.on_stack(stack):
         try:
-            loaded = LoadedStack.from_model(stack)
+            with keeping_logging():
+                loaded = LoadedStack.from_model(stack)
             orchestrator = loaded.orchestrator
             if not orchestrator.supports_dynamic_pipelines:
                 raise ValueError(f"its {orchestrator.flavor} orchestrator does not run dynamic pipelines.")

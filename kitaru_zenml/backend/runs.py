@@ -32,6 +32,7 @@ MARK = "-kitaru-"
 # How long a job may wait in its queue, and then take from starting to owning the journal.
 _QUEUE_PATIENCE = timedelta(minutes=30)
 _START_PATIENCE = timedelta(seconds=30)
+_LATE = timedelta(minutes=1)
 
 # The one table of statuses: each of ours, with ZenML's for it. We publish the first. A crashed
 # execution is a running one that nobody owns.
@@ -107,9 +108,20 @@ class Run:
     @property
     def awaits_its_job(self) -> bool:
         """Whether a job that has yet to take ownership may still be on its way."""
-        waited = datetime.now(UTC) - self.model.updated.replace(tzinfo=UTC)
-        is_remote = self.model.stack is not None and not self.is_local
-        return is_remote and waited < (_QUEUE_PATIENCE if self.is_queued else _START_PATIENCE)
+        return self._is_remote and self._waited < (_QUEUE_PATIENCE if self.is_queued else _START_PATIENCE)
+
+    @property
+    def has_late_job(self) -> bool:
+        """Whether a user who asks for another job gets one. If both start, only one owns the journal."""
+        return self._is_remote and self.is_queued and self._waited > _LATE
+
+    @property
+    def _is_remote(self) -> bool:
+        return self.model.stack is not None and not self.is_local
+
+    @property
+    def _waited(self) -> timedelta:
+        return datetime.now(UTC) - self.model.updated.replace(tzinfo=UTC)
 
     def await_job(self) -> None:
         """ZenML resumes only a paused or a failed run, so a crashed one passes through paused."""

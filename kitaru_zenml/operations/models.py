@@ -63,6 +63,8 @@ class Execution:
         self.exec_id = run.id
         self.flow_name = run.flow_name
         self.status_reason = model.get_body().status_reason
+        if run.is_queued and run.awaits_its_job:
+            self.status_reason = "Its job has been submitted, and has not started yet."
         self.started_at = in_utc(model.start_time)
         self.ended_at = in_utc(model.end_time)
         self.stack_name = model.stack.name if model.stack else None

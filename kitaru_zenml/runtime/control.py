@@ -9,7 +9,7 @@ from kitaru_zenml.backend.runs import Run
 from kitaru_zenml.engine.history import History
 from kitaru_zenml.engine.status import ExecutionStatus as Status
 from kitaru_zenml.errors import KitaruStateError
-from kitaru_zenml.runtime import answers, dispatch, standing, starts
+from kitaru_zenml.runtime import answers, dispatch, remote, standing, starts
 from kitaru_zenml.runtime.dispatch import Process
 from kitaru_zenml.runtime.launch import Launch
 from kitaru_zenml.runtime.standing import Action
@@ -26,7 +26,9 @@ def carry_on(run: Run, action: Action, process: Process) -> None:
     history = history_of(run)
     # The worker checks again once it owns the execution. This check spares it the start-up.
     found = run.refresh().published_status
-    standing.check(run, run.status() if found == Status.RUNNING else found, action, history)
+    if found == Status.RUNNING:
+        found = Status.CRASHED if run.has_late_job else run.status()
+    standing.check(run, found, action, history)
     dispatch.run_worker(run, action, history, process)
 
 
@@ -73,9 +75,13 @@ def cancel(run: Run, process: Process) -> None:
     status = run.refresh().status()
     if status not in (Status.RUNNING, Status.PAUSED, Status.CRASHED):
         raise standing.refusal(run, status, "cancel")
+    is_repeated = journal.cancel_requested()
     journal.request_cancel()
-    if run.awaits_its_job and run.is_queued:
-        return  # the job finds the request when it starts
+    if run.is_queued and not run.is_local:
+        has_begun = bool(history_of(run).calls)
+        if not has_begun or (is_repeated and run.has_late_job):
+            remote.cancel_without_job(run, skips_cleanup=has_begun)
+        return  # otherwise the job finds the request when it starts
     if run.published_status == Status.PAUSED or not journal.is_owned():
         try:
             dispatch.run_worker(run, "cancel", history_of(run), process)

@@ -8,8 +8,9 @@ from kitaru_zenml.backend import jobs
 from kitaru_zenml.backend.runs import Run
 from kitaru_zenml.engine.history import History
 from kitaru_zenml.engine.journal import Writer
+from kitaru_zenml.engine.masking import Masks
 from kitaru_zenml.engine.status import ExecutionStatus as Status
-from kitaru_zenml.errors import KitaruBackendError, KitaruError
+from kitaru_zenml.errors import KitaruBackendError, KitaruError, KitaruStateError
 from kitaru_zenml.runtime import notices, standing, worker
 from kitaru_zenml.runtime.standing import Action
 
@@ -21,7 +22,8 @@ def submit(run: Run, action: Action, writer: Writer | None) -> None:
         before = run.refresh().published_status
         if action != "start":
             jobs.runnable(run.stack)
-            found = Status.CRASHED if before == Status.RUNNING and not run.awaits_its_job else before
+            is_deserted = run.has_late_job or not run.awaits_its_job
+            found = Status.CRASHED if before == Status.RUNNING and is_deserted else before
             standing.check(run, found, action, History(held.records))
             if action == "retry":
                 run.journal.files.remove("cancel")  # it came too late for the worker that failed
@@ -33,6 +35,16 @@ def submit(run: Run, action: Action, writer: Writer | None) -> None:
         _put_back(run, action, error)
         raise
     notices.say(f"{run.flow_name} {standing.PARTICIPLES[action]} ({run.id}) on stack {run.stack.name}")
+
+
+def cancel_without_job(run: Run, *, skips_cleanup: bool) -> None:
+    """End an execution whose job may never start. If it does, it finds nothing to do."""
+    with suppress(KitaruStateError):  # the job has just started, and has seen the request
+        with worker.own(run) as writer:
+            if not run.refresh().is_queued:
+                return
+            writer.append("end", {"status": "cancelled", "without_cleanup": skips_cleanup})
+        worker.work(run, "cancel", Masks())
 
 
 def _put_back(run: Run, action: Action, error: BaseException) -> None:

@@ -228,6 +228,31 @@ def test_an_execution_whose_pod_is_pending_is_not_crashed_and_can_be_cancelled(a
     assert "first" not in app.effects
 
 
+def test_an_execution_whose_job_never_starts_can_be_submitted_again_and_given_up(
+    app, namespace, kubelet, settled
+):
+    exec_id = start(app, GATE)
+    settled(exec_id, "paused")
+    kubelet.is_full = True
+    assert "not started yet" in app.answer(exec_id, True)["status_reason"]
+    assert "it is running" in app.error("executions", "resume", exec_id)
+    app.python(
+        f"""
+        import datetime, kitaru
+        from kitaru_zenml.backend import runs
+
+        runs._LATE = datetime.timedelta(0)
+        executions = kitaru.KitaruClient().executions
+        assert executions.resume("{exec_id}").status == "running"
+        assert executions.cancel("{exec_id}").status == "running"
+        assert executions.cancel("{exec_id}").status == "cancelled"
+        """
+    )
+    kubelet.is_full = False
+    assert "clean-up could not run" in settled(exec_id, "cancelled")["status_reason"]
+    assert (len(namespace.pods), app.effects) == (3, ["first"])
+
+
 def test_a_refused_submission_can_be_made_again(app, namespace, settled, tmp_path):
     stranger = {"KUBECONFIG": str(namespace.cluster.write_kubeconfig(tmp_path / "expired", "expired"))}
     app.script(GUARDED.replace("MIDDLE", GATE), START)
