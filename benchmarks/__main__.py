@@ -41,7 +41,7 @@ def figures(rounds: list[Round]) -> dict[str, float]:
     }
 
 
-def compare(workload: str, rounds: dict[str, list[Round]]) -> bool:
+def compare(targets: list[Target], rounds: dict[str, list[Round]]) -> bool:
     """Print the figures, and give whether every target was met."""
     found = {peer: figures(own) for peer, own in rounds.items()}
     print(f"\n{'ms':<12}" + "".join(f"{figure:>13}" for figure in found["Kitaru"]))
@@ -49,7 +49,7 @@ def compare(workload: str, rounds: dict[str, list[Round]]) -> bool:
         print(f"{peer:<12}" + "".join(f"{seconds * 1000:>13.2f}" for seconds in own.values()))
     print("", *(f"{peer}: {own[0]['setup']}" for peer, own in rounds.items()), "", sep="\n")
     all_met = True
-    for figure, peer, limit in TARGETS.get(workload, []):
+    for figure, peer, limit in targets:
         ratio = found["Kitaru"][figure] / found[peer][figure]
         pairs = zip(rounds["Kitaru"], rounds[peer], strict=True)
         each = [figures([ours])[figure] / figures([theirs])[figure] for ours, theirs in pairs]
@@ -78,7 +78,7 @@ def main() -> None:
             for peer in PEERS:
                 print(f"  round {number}: {peer}", file=sys.stderr)
                 rounds[peer].append(run_module(f"benchmarks.peers.{PEERS[peer]}", workload, options.scratch))
-        all_met &= compare(workload, rounds)
+        all_met &= compare(TARGETS.get(workload, []), rounds)
     if not all_met:
         sys.exit("A target was missed.")
 

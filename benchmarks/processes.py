@@ -11,7 +11,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[1]
 
 
-def run_module(module: str, argument: str, scratch: str | None) -> dict[str, Any]:
+def run_module(module: str, argument: str, scratch: str | None, **variables: str) -> dict[str, Any]:
     """The report that the module writes."""
     with tempfile.TemporaryDirectory(dir=scratch) as name:
         folder = Path(name).resolve()
@@ -20,6 +20,7 @@ def run_module(module: str, argument: str, scratch: str | None) -> dict[str, Any
         env.update(
             ZENML_CONFIG_PATH=str(folder / "zenml"), ZENML_ANALYTICS_OPT_IN="false", PYTHONPATH=str(ROOT)
         )
+        env.update(variables)
         report, log = folder / "report.json", folder / "output.log"
         command = [sys.executable, "-m", module, argument, str(report)]
         with log.open("w") as output:
