@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import asyncio
 import functools
-import warnings
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic_ai import AgentRunResult
@@ -14,6 +12,7 @@ from pydantic_ai.output import OutputDataT
 from pydantic_ai.tools import AgentDepsT
 
 from kitaru_zenml.authoring.agents import CheckpointConfig, Invocation, Settings, Standalone
+from kitaru_zenml.authoring.agents.providers import run_on_threads_loop
 from kitaru_zenml.errors import KitaruUsageError
 from kitaru_zenml.runtime.programs import Program
 
@@ -29,7 +28,7 @@ def _recorded(method: str) -> Callable[..., Any]:
         if method == "run" and self._standalone.is_needed:
             return self._standalone.run(user_prompt, options)
         if method == "run_sync" and self._standalone.is_needed:
-            return self._standalone.run_sync(user_prompt, options, _run_on_threads_loop)
+            return self._standalone.run_sync(user_prompt, options, run_on_threads_loop)
         invocation = Invocation(self._settings)
         durability = KitaruDurability(self._settings.name, lambda: invocation)
         options.update(capabilities=[*(options.get("capabilities") or ()), durability], infer_name=False)
@@ -91,15 +90,3 @@ class KitaruAgent(WrapperAgent[AgentDepsT, OutputDataT]):
         run_stream_sync = _recorded("run_stream_sync")
         run_stream_events = _recorded("run_stream_events")
         iter = _recorded("iter")
-
-
-def _run_on_threads_loop(run: Coroutine[Any, Any, Any]) -> Any:
-    """As `run_sync` does. A model's connections outlive the run, and belong to the loop that made them."""
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        try:
-            loop = asyncio.get_event_loop()
-        except RuntimeError:
-            loop = None
-    if loop is None or loop.is_closed():
-        asyncio.set_event_loop(loop := asyncio.new_event_loop())
-    return loop.run_until_complete(run)

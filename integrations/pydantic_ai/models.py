@@ -22,13 +22,11 @@ from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
 from kitaru_zenml.authoring.agents import Invocation, Relay
+from kitaru_zenml.authoring.agents.providers import may_pass
 from kitaru_zenml.authoring.pricing import count_request
 
 from . import connections, conversations, tools
 from .streams import LiveStream
-
-# The client errors that pass by themselves: a timeout, a conflict and a rate limit.
-_PASSING = (408, 409, 429)
 
 
 class RecordedModel(WrapperModel):
@@ -163,7 +161,7 @@ def is_retryable(error: Exception) -> bool:
     if isinstance(error, FallbackExceptionGroup):
         return any(map(is_retryable, error.exceptions))
     if isinstance(error, ModelHTTPError) and 400 <= error.status_code < 500:
-        return error.status_code in _PASSING
+        return may_pass(error.status_code)
     return not is_non_retryable(error)
 
 
