@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import json
 import re
@@ -53,11 +54,31 @@ class Invocation:
         self._transcript: Transcript | None = None
         self._transcripts = 0
 
+    @property
+    def is_replay(self) -> bool:
+        """Whether this execution takes anything over from another."""
+        history = self._execution.history
+        return bool(history.inherited or history.overrides)
+
     def share(self, state: Any) -> None:
         """Name the object that tools are given and may change."""
         if state is not None:
             self._changes = Changes(state, self._execution.codec.modules)
             self._state_digest = self._digest(self._changes.digestible())
+
+    def hand_to(self, name: str) -> None:
+        """Name the calls from here on after another agent, which takes the conversation over."""
+        self.settings = copy.copy(self.settings)
+        self.settings.name, self._name = name, _as_name(name)
+
+    def nested(self, name: str, call_id: str, *, granular: bool = False) -> Invocation:
+        """A run inside this one that is flow code too, with turns of its own and the same shared state."""
+        with self.around_tool(call_id):
+            inner = Invocation(self.settings)
+        inner.hand_to(name)
+        inner.settings.granular |= granular
+        inner._changes, inner._state_digest = self._changes, self._state_digest
+        return inner
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -121,6 +142,7 @@ class Invocation:
         function: Callable[..., Any] | None = None,
         sees_state: bool = True,
         context: Any = None,
+        suffix: str = "tool",
     ) -> Outcome:
         """`arguments` are as the model sent them. `function` gives the source, and an override's type."""
         base = self.settings.tool(name)
@@ -141,7 +163,7 @@ class Invocation:
 
         unit = Unit(
             self._key(call_id),
-            f"{_as_name(name)}_tool",
+            f"{_as_name(name)}_{suffix}",
             self._execution.arguments(arguments),
             self._digest([context, self._history, self._state_digest if sees_state else None]),
             body,
