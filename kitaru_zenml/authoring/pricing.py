@@ -10,7 +10,7 @@ from kitaru_zenml.engine import scopes
 def count_request(model: str | None, provider: str | None, input_tokens: int, output_tokens: int, **more: int) -> None:
     """`more` takes genai-prices' other counts, such as `cache_read_tokens`, which `input_tokens` includes."""
     scope = scopes.active.get()
-    if scope is None or scope.call is None:
+    if scope is None:
         return
     counts = {"input_tokens": input_tokens, "output_tokens": output_tokens}
     counts.update((name, count) for name, count in more.items() if count)

@@ -32,6 +32,8 @@ class Policy:
     coerce: Callable[[Any], Any] = lambda value: value
     # False for an error that another attempt would only repeat.
     is_retryable: Callable[[Exception], bool] = lambda error: True
+    # Exceptions that steer a framework and are no failures. They leave the call unfinished.
+    passes: tuple[type[Exception], ...] = ()
 
     def backoff(self, failures: int) -> float:
         """The seconds to wait before the next attempt."""
@@ -176,13 +178,13 @@ class Call:
     @contextmanager
     def _attempt(self) -> Iterator[Scope]:
         entry, execution = self.entry, self.execution
-        inner = Scope(execution, entry.key, entry, tree=tasks.current_tree(), exempt=self._exempt)
+        inner = self._begin()
         self._started, self._notes = execution.clock(), inner.notes
-        for observer in execution.observers:
-            observer.started(entry)
         token = scopes.active.set(inner)
         try:
             yield inner
+        except self._policy.passes:
+            raise
         except Exception as error:
             self._pass_signal_on()
             final = entry.failures >= self._policy.retries or not self._policy.is_retryable(error)
@@ -195,6 +197,14 @@ class Call:
             raise
         finally:
             scopes.active.reset(token)
+
+    def _begin(self) -> Scope:
+        """The scope of a new attempt's body."""
+        for observer in self.execution.observers:
+            observer.started(self.entry)
+        return Scope(
+            self.execution, self.entry.key, self.entry, tree=tasks.current_tree(), exempt=self._exempt
+        )
 
     def _pass_signal_on(self) -> None:
         """Raise again a signal that the body swallowed, or wrapped in an exception of its own."""

@@ -48,6 +48,11 @@ class Expected:
     def next_in(self, scope: str) -> Entry | None:
         return next(iter(self._firm.get(scope, {}).values()), None)
 
+    def span_below(self, scope: str) -> Entry | None:
+        """A recorded span that has not been reached again, in a scope that branched from this one."""
+        below = (calls for path, calls in self._firm.items() if path.rpartition("/")[0] == scope)
+        return next((entry for calls in below for entry in calls.values() if "span" in entry.details), None)
+
     def instead_of(self, scope: str, label: str, fingerprint: str) -> Entry | None:
         """The recorded call that should have come in place of this new one, if any."""
         if twin := self._before_renaming(scope, label, fingerprint):

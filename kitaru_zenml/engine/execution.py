@@ -52,6 +52,8 @@ class Execution:
         self.cancelled = False
         # The calls in whose bodies a signal was raised. What they return, having caught it, does not count.
         self.cut_short: set[str | None] = set()
+        # The scopes in which one was raised, which tell the same about spans.
+        self.stopped_in: list[str] = []
         # The other branches that reached a gate while the flow was pausing.
         self.also_waiting: set[str] = set()
         # Turns what stands for a value in a flow, such as a ZenML artifact, into the value.
@@ -179,6 +181,7 @@ class Execution:
     def stop(self, signal: BaseException) -> NoReturn:
         if scope := scopes.active.get():
             self.cut_short.add(scope.parent)
+            self.stopped_in.append(scope.path)
         with self._lock:
             pausing = isinstance(self.signal, Suspended)
             if self.signal is None or (pausing and not isinstance(signal, Suspended)):
@@ -189,6 +192,7 @@ class Execution:
         # A checkpoint in flight finishes before a pause, and that takes its children.
         if self.signal and not (scope.call and isinstance(self.signal, Suspended)):
             self.cut_short.add(scope.parent)
+            self.stopped_in.append(scope.path)
             raise self.signal.with_traceback(None)
 
     def _name(self, key: str, label: str) -> str:

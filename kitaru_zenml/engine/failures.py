@@ -13,6 +13,7 @@ _MACHINERY = frozenset(
     | {"anyio", "asyncio", "concurrent", "contextlib", "importlib", "selectors"}
     # One model request passes through some fifty frames of these.
     | {"pydantic_ai", "pydantic_graph", "anthropic", "openai", "httpx2", "httpcore2"}
+    | {"langchain", "langchain_core", "langgraph"}
 )
 _MAX_TEXT = 20_000
 

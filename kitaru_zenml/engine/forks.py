@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from kitaru_zenml.engine.history import STEP_KINDS, Entry, History
+from kitaru_zenml.engine.history import STEP_KINDS, Entry, History, enclosing
 from kitaru_zenml.engine.journal import Record
 from kitaru_zenml.engine.scopes import place
 
@@ -27,6 +27,12 @@ def inheritance(
     replaced = [history.named(name) for name in overridden]
     for entry in (first, *replaced):
         rerun.update(ancestor.key for ancestor in _with_ancestors(history, entry))
+    # Nor would a span reach what lies in it.
+    gates = [entry for entry in history.calls.values() if changed and entry.kind == "gate"]
+    later = [entry for entry in history.calls.values() if entry.claim.seq >= first.claim.seq]
+    opened = {path for entry in (*later, *replaced, *gates) for path in _around(history, entry)}
+    spans = (entry for entry in history.calls.values() if "span" in entry.details)
+    rerun.update(span.key for span in spans if span.details["scope"] in opened)
     kept = [
         (entry, entry.outcome)
         for entry in history.calls.values()
@@ -35,6 +41,8 @@ def inheritance(
         if _stands(entry)
         if not (changed and entry.kind == "gate")
     ]
+    # Marks the execution as a replay, even if it takes nothing over.
+    yield {"cut": cut}, Record(0, "done", {}, b"null")
     for entry, outcome in sorted(kept, key=lambda pair: pair[1].seq):
         carried = {name: outcome.fields[name] for name in _CARRIED if name in outcome.fields}
         fields = {"key": entry.key, "name": entry.name, "outcome": outcome.kind, "fields": carried}
@@ -72,6 +80,15 @@ def _place(history: History, entry: Entry) -> str:
 def _stands(entry: Entry) -> bool:
     """False for what a retry has left behind: a call whose arguments were fixed, or a failure's clean-up."""
     return entry.firm or not (entry.outcome is None or entry.details.get("unwinding"))
+
+
+def _around(history: History, entry: Entry) -> Iterator[str]:
+    """Every scope that the call lies in, out to the flow's."""
+    paths = enclosing(entry.details["scope"])
+    yield from paths
+    # A body's scope is named after its call.
+    if outer := history.calls.get(paths[0]):
+        yield from _around(history, outer)
 
 
 def _with_ancestors(history: History, entry: Entry) -> Iterator[Entry]:

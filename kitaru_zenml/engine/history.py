@@ -48,6 +48,7 @@ class History:
     def __init__(self, records: Iterable[Record]) -> None:
         self.calls: dict[str, Entry] = {}
         self.definitions: dict[str, dict[str, Any]] = {}
+        self.is_replay = False
         # Outcomes that a replay took over from its original, by key, and its overrides, by name.
         self.inherited: dict[str, Record] = {}
         self.overrides: dict[str, Record] = {}
@@ -88,6 +89,8 @@ class History:
                 entry.asked = None
             case "define":
                 self.definitions[fields["id"]] = fields
+            case "inherit" if "cut" in fields:
+                self.is_replay = True
             case "inherit" if "place" in fields:
                 self.reserved[fields["place"]] = fields["name"]
             case "inherit":

@@ -17,6 +17,7 @@ from kitaru_zenml.authoring.agents.transcripts import Transcript
 from kitaru_zenml.authoring.agents.units import Extras, Outcome, Places, Unit
 from kitaru_zenml.engine import gates, scopes
 from kitaru_zenml.engine.calls import Call, Policy
+from kitaru_zenml.engine.execution import Execution
 from kitaru_zenml.engine.signals import Halted
 from kitaru_zenml.engine.values import view
 from kitaru_zenml.errors import (
@@ -44,7 +45,7 @@ class Invocation:
         caller = scopes.required(f"Agent {settings.name}")
         self.settings = settings
         self.turn = 0
-        self._name = _as_name(settings.name)
+        self._name = as_name(settings.name)
         self._execution = caller.execution
         self._places = Places(caller.branch(f"agent {settings.name}"), caller)
         # A digest of the conversation so far, extended turn by turn.
@@ -56,9 +57,7 @@ class Invocation:
 
     @property
     def is_replay(self) -> bool:
-        """Whether this execution takes anything over from another."""
-        history = self._execution.history
-        return bool(history.inherited or history.overrides)
+        return self._execution.history.is_replay
 
     def share(self, state: Any) -> None:
         """Name the object that tools are given and may change."""
@@ -69,7 +68,7 @@ class Invocation:
     def hand_to(self, name: str) -> None:
         """Name the calls from here on after another agent, which takes the conversation over."""
         self.settings = copy.copy(self.settings)
-        self.settings.name, self._name = name, _as_name(name)
+        self.settings.name, self._name = name, as_name(name)
 
     def nested(self, name: str, call_id: str, *, granular: bool = False) -> Invocation:
         """A run inside this one that is flow code too, with turns of its own and the same shared state."""
@@ -163,7 +162,7 @@ class Invocation:
 
         unit = Unit(
             self._key(call_id),
-            f"{_as_name(name)}_{suffix}",
+            f"{as_name(name)}_{suffix}",
             self._execution.arguments(arguments),
             self._digest([context, self._history, self._state_digest if sees_state else None]),
             body,
@@ -187,7 +186,7 @@ class Invocation:
         async def body() -> Outcome:
             return Outcome(await run())
 
-        key, label = f"{self._key(call_id)} {name}", f"{self._name}_{_as_name(name)}"
+        key, label = f"{self._key(call_id)} {name}", f"{self._name}_{as_name(name)}"
         unit = Unit(key, label, self._execution.arguments(arguments), self._state_digest, body, soft=True)
         if is_step:
             return (await self._record(unit)).value
@@ -199,7 +198,9 @@ class Invocation:
         entry = execution.claim(scope, "value", f"{self._name}.{name}", execution.arguments({}), soft=True)
         return Call(scope, entry).run(produce)
 
-    async def approve(self, name: str, call_id: str, arguments: Mapping[str, Any], **details: Any) -> bool:
+    async def approve(
+        self, name: str, call_id: str, arguments: Mapping[str, Any], agent: str = "", **details: Any
+    ) -> bool:
         """Pause until somebody allows or refuses the tool call. They are shown `details` too."""
         await self._close_transcript()
         scope = self._places.at(f"{self._key(call_id)} approval")
@@ -208,16 +209,7 @@ class Invocation:
                 f"Tool {name} needs approval, but agent {self.settings.name} runs inside checkpoint "
                 f"{scope.call.name}, which cannot pause. Run the agent in the flow's body."
             )
-        readable = view(self._execution.codec.argument(dict(arguments)).data)
-        listed = ", ".join(f"{key}={json.dumps(item, ensure_ascii=False)}" for key, item in readable.items())
-        if len(listed) > _MAX_QUESTION:
-            listed = f"{listed[:_MAX_QUESTION]}… (the rest is in the gate's metadata)"
-        gate = gates.Gate(
-            name=f"approve_{_as_name(name)}",
-            question=f"Allow {self.settings.name} to call {name}({listed})?",
-            schema={"type": "boolean"},
-            metadata={"agent": self.settings.name, "tool": name, "arguments": readable, **details},
-        )
+        gate = approval(self._execution, agent or self.settings.name, name, arguments, **details)
         return gates.wait(scope, gate) is True
 
     @contextmanager
@@ -274,7 +266,23 @@ class Invocation:
             execution.stop(Halted(KitaruDivergenceError(message, execution.id)))
 
 
-def _as_name(text: str) -> str:
+def approval(
+    execution: Execution, agent: str, name: str, arguments: Mapping[str, Any], **details: Any
+) -> gates.Gate:
+    """The gate that asks whether an agent may make a tool call."""
+    readable = view(execution.codec.argument(dict(arguments)).data)
+    listed = ", ".join(f"{key}={json.dumps(item, ensure_ascii=False)}" for key, item in readable.items())
+    if len(listed) > _MAX_QUESTION:
+        listed = f"{listed[:_MAX_QUESTION]}… (the rest is in the gate's metadata)"
+    return gates.Gate(
+        name=f"approve_{as_name(name)}",
+        question=f"Allow {agent} to call {name}({listed})?",
+        schema={"type": "boolean"},
+        metadata={"agent": agent, "tool": name, "arguments": readable, **details},
+    )
+
+
+def as_name(text: str) -> str:
     return _NOT_IN_NAMES.sub("_", text)[:_MAX_NAME]
 
 

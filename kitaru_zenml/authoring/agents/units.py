@@ -61,8 +61,7 @@ class Places:
         scope = self.at(unit.key)
         details: dict[str, Any] = {"context": unit.context, "soft": unit.soft or None}
         if unit.kind == "checkpoint":
-            function = unit.function if inspect.isroutine(unit.function) else None
-            details["definition"] = scope.execution.define(_definition(function, unit.settings.type))
+            details["definition"] = scope.execution.define(definition(unit.function, unit.settings.type))
         entry = scope.execution.claim(scope, unit.kind, unit.label, unit.arguments, **details)
         return Call(scope, entry, unit.settings.policy)
 
@@ -98,6 +97,10 @@ class Places:
 
 def agent_call() -> None:
     """A call that an agent made."""
+
+
+def definition(function: Callable[..., Any] | None, type: str | None) -> dict[str, Any]:
+    return _definition(function if inspect.isroutine(function) else None, type)
 
 
 @functools.lru_cache(maxsize=512)
