@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-FRAMEWORKS = ["openai_agents", "pydantic_ai"]
+FRAMEWORKS = ["langgraph", "openai_agents", "pydantic_ai"]
 PROGRAMS = Path(__file__).parent / "programs"
 
 APP = """
