@@ -108,7 +108,7 @@ def events_of(response: ModelResponse) -> Iterator[TResponseStreamEvent]:
             type="response.output_item.done", item=item, **place
         )
     whole = responses.Response.model_construct(id=response.response_id, object="response", status="completed")
-    whole.output, whole.usage = list(response._ordered_output()), _as_streamed(response.usage)  # type: ignore[arg-type]
+    whole.output, whole.usage = list(response._ordered_output()), _as_streamed(response.usage)
     whole._request_id = response.request_id
     last = responses.ResponseCompletedEvent(type="response.completed", response=whole, sequence_number=0)
     yield Model.with_turn_decision(

@@ -102,7 +102,7 @@ class RecordedModel(Model):
         async def body() -> Any:
             if request.get("conversation_id") and invocation.is_replay:
                 raise KitaruUsageError(
-                    f"This replay would add items to conversation {request['conversation_id']} a second time. "
+                    f"This replay would add items to {request['conversation_id']} a second time. "
                     "Use a session or previous_response_id in a flow that you replay."
                 )
             with recordings.using(None):
