@@ -34,9 +34,6 @@ class Run:
         self._invocation = Invocation(settings)
         context = options.get("context")
         self._invocation.share(context.context if isinstance(context, RunContextWrapper) else context)
-        if conversation := options.get("conversation_id"):
-            # So that even a replay from the first request takes something over, and is known for one.
-            self._invocation.constant("conversation", lambda: conversation)
         self._recording = recordings.Recording(self._invocation)
 
     async def to_end(self) -> RunResult:

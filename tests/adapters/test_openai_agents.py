@@ -25,10 +25,13 @@ from agents import (
     output_guardrail,
     tool_input_guardrail,
 )
+from agents.mcp import MCPServer
 from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
 from kitaru.adapters.openai_agents import KitaruRunner
+from mcp.types import CallToolResult, TextContent, Tool
 from openai import AsyncOpenAI
 from openai.types.responses import ResponseCustomToolCall
+from openai.types.responses.response_output_item import McpApprovalRequest
 from pydantic import BaseModel
 
 import kitaru
@@ -55,7 +58,7 @@ class Script(ScriptedModel):
                 function_call(*asked, call_id=f"{turn}-{index}") if isinstance(asked, tuple) else asked
                 for index, asked in enumerate(self.turns[turn])
             ]
-        outputs = [item["output"] for item in call.input if "output" in item]
+        outputs = [str(item["output"]) for item in call.input if "output" in item]
         return [assistant_message(self.says or " ".join(outputs) or "nothing")]
 
 
@@ -472,6 +475,47 @@ def test_a_replayed_stream_shows_its_text(engine, shop):
         return tokens, result.to_input_list(), result.is_complete
 
     assert twice(engine, lambda: asyncio.run(read()))[::2] == (["added tea"], True)
+
+
+def test_an_mcp_tool_is_approved_retried_and_recorded(engine, shop):
+    class Server(MCPServer):
+        name = "shop"
+        connect = cleanup = list_prompts = get_prompt = None
+
+        async def list_tools(self, *args):
+            return [Tool(name="order", input_schema={"type": "object"})]
+
+        async def call_tool(self, *args, **options):
+            shop.append("attempt")
+            if len(shop) == 1:
+                raise OSError("down")
+            return CallToolResult(content=[TextContent(type="text", text="ordered")])
+
+    server = Server(require_approval="always")
+    agent = Agent(
+        "scout", model=Script([("order", {})], PAY, says="done"), tools=shop.tools, mcp_servers=[server]
+    )
+
+    def flow():
+        return KitaruRunner(agent, tool_checkpoint_config=AT_ONCE).run_sync("go").final_output
+
+    assert (engine.run(flow), shop) == ("paused", [])
+    assert [engine.answer(flow), engine.answer(flow)] == ["paused", "completed"]
+    assert shop == ["attempt", "attempt", "bob"]
+
+
+def test_the_approval_of_a_hosted_mcp_tool_is_a_gate(engine):
+    request = McpApprovalRequest(
+        type="mcp_approval_request", id="r", name="order", arguments="{}", server_label="shop"
+    )
+    model = ScriptedModel([[request], [assistant_message("done")]])
+    runner = KitaruRunner(Agent("scout", model=model, tools=[HOSTED[2]]))
+
+    def flow():
+        return runner.run_sync("go").final_output
+
+    assert [engine.run(flow), engine.answer(flow, False)] == ["paused", "completed"]
+    assert model.last_call.input[-1]["approve"] is False
 
 
 def test_hand_built_and_custom_tools_run_once(engine, shop):
