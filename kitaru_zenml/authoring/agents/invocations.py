@@ -198,9 +198,7 @@ class Invocation:
         entry = execution.claim(scope, "value", f"{self._name}.{name}", execution.arguments({}), soft=True)
         return Call(scope, entry).run(produce)
 
-    async def approve(
-        self, name: str, call_id: str, arguments: Mapping[str, Any], agent: str = "", **details: Any
-    ) -> bool:
+    async def approve(self, name: str, call_id: str, arguments: Mapping[str, Any], **details: Any) -> bool:
         """Pause until somebody allows or refuses the tool call. They are shown `details` too."""
         await self._close_transcript()
         scope = self._places.at(f"{self._key(call_id)} approval")
@@ -209,7 +207,8 @@ class Invocation:
                 f"Tool {name} needs approval, but agent {self.settings.name} runs inside checkpoint "
                 f"{scope.call.name}, which cannot pause. Run the agent in the flow's body."
             )
-        gate = approval(self._execution, agent or self.settings.name, name, arguments, **details)
+        agent = details.pop("agent", self.settings.name)  # another, if the call is a nested agent's
+        gate = approval(self._execution, agent, name, arguments, **details)
         return gates.wait(scope, gate) is True
 
     @contextmanager
