@@ -75,7 +75,8 @@ class _Node:
             scope, state = self._steps.scope.keyed(f"{step} {task.name} {index}"), self._steps.state_at(step)
         self.inside = Position(self._run, state, self._steps, task.name)
         scope, execution = self._run.here(scope), scope.execution
-        is_step = self._is_step()
+        is_agents = self._is_agents()
+        is_step = not (is_agents or TAG_HIDDEN in task.config.get("tags", ()))
         entry = execution.claim(
             scope,
             "checkpoint" if is_step else "value",
@@ -85,7 +86,8 @@ class _Node:
             context=state + self._run.given,
             definition=execution.define(definition(None, None)) if is_step else None,
         )
-        self.span = Span(scope, entry, _POLICY)
+        # An agent's node ends just after its call has been synced, and a second wait would double the cost.
+        self.span = Span(scope, entry, replace(_POLICY, waits_for_sync=not is_agents))
 
     def options(self, given: dict[str, Any]) -> dict[str, Any]:
         """LangGraph's options for the task, with our hooks for `interrupt()` and for calls of a `@task`."""
@@ -124,17 +126,15 @@ class _Node:
         if not self._has_run:
             # `stream_mode="messages"` finds a node's messages through its callbacks.
             callbacks = get_callback_manager_for_config(task.config)
-            output = [Command(update={channel: value}) for channel, value in task.writes]
+            output: list[Command[Any]] = [Command(update={channel: value}) for channel, value in task.writes]
             callbacks.on_chain_start(None, task.input, name=task.name).on_chain_end(output)
         return next((value for channel, value in task.writes if channel == RETURN), None)
 
-    def _is_step(self) -> bool:
-        """The nodes of `create_agent` only hold its calls, which are steps already."""
+    def _is_agents(self) -> bool:
+        """Whether it is a node of `create_agent` that only holds calls, which are steps already."""
         metadata = (self._steps.graph.config or {}).get("metadata", {})
-        is_agent = metadata.get("ls_integration") == "langchain_create_agent" and not self._is_called
-        return not (
-            TAG_HIDDEN in self._task.config.get("tags", ()) or (is_agent and self._run.settings.granular)
-        )
+        in_agent = metadata.get("ls_integration") == "langchain_create_agent"
+        return in_agent and self._run.settings.granular and not self._is_called
 
 
 def _refuse_override(value: Any) -> NoReturn:

@@ -34,7 +34,7 @@ class Jump:
 
     @classmethod
     def of(cls, raised: ParentCommand) -> Jump:
-        command = raised.args[0]
+        command: Any = raised.args[0]
         # Without its task ids, the address still holds on resume.
         return cls(pack(replace(command, graph=recast_checkpoint_ns(command.graph))))
 

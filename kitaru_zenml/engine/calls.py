@@ -34,6 +34,8 @@ class Policy:
     is_retryable: Callable[[Exception], bool] = lambda error: True
     # Exceptions that steer a framework and are no failures. They leave the call unfinished.
     passes: tuple[type[Exception], ...] = ()
+    # False lets the flow go on while the outcome is being synced. The next commit waits for both.
+    waits_for_sync: bool = True
 
     def backoff(self, failures: int) -> float:
         """The seconds to wait before the next attempt."""
@@ -240,7 +242,9 @@ class Call:
     def _commit(self, kind: str, payload: bytes, **fields: Any) -> Record:
         entry, execution = self.entry, self.execution
         fields.update(self._notes, key=entry.key, start=self._started, end=execution.clock())
-        record = execution.record(kind, fields, payload)
+        record = execution.record(kind, fields, payload, sync=self._policy.waits_for_sync)
+        if not self._policy.waits_for_sync:
+            execution.sync_in_background()
         for observer in execution.observers:
             observer.ended(entry, record)
         return record

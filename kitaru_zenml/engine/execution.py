@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, NoReturn
 
 from kitaru_zenml.engine import divergence, failures, scopes
@@ -141,6 +142,14 @@ class Execution:
         except KitaruError as error:
             self.stop(Halted(error))
         return record
+
+    def sync_in_background(self) -> None:
+        def sync() -> None:
+            # The writer remembers a failure, and refuses the next record.
+            with suppress(KitaruError):
+                self._writer.sync()
+
+        threading.Thread(target=sync, name="kitaru-sync", daemon=True).start()
 
     def define(self, definition: dict[str, Any]) -> str:
         """Record a function's source and settings, once, and give their id."""

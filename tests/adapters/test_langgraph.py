@@ -417,6 +417,43 @@ def test_a_thread_keeps_its_conversation(engine, call, seen, survives):
     assert list(agents[-1].get_state_history(THREAD)) == before
 
 
+def test_a_replay_that_takes_nothing_over_leaves_the_thread_alone(engine, seen):
+    agent = create_agent(Model(seen=seen), checkpointer=InMemorySaver())
+
+    @kitaru.checkpoint
+    def first():
+        pass
+
+    def flow():
+        first()
+        KitaruGraphRunner(agent).invoke(GO, THREAD)
+
+    engine.run(flow)
+    assert engine.fork("first").run(flow) == "completed"
+    assert len(agent.get_state(THREAD).values["messages"]) == 2
+
+
+def test_an_agent_in_a_tool_can_pause(engine, call, seen, pay):
+    model = Model(seen=seen, calls=[("pay", {"to": "bob"})])
+    inner = create_agent(model, [pay], middleware=[HumanInTheLoopMiddleware({"pay": True})])
+
+    @tool
+    def delegate() -> str:
+        """Ask another agent."""
+        return inner.invoke(GO)["messages"][-1].text
+
+    outer = create_agent(Model(seen=seen, calls=[("delegate", {})]), [delegate])
+    assert answer_all(engine, lambda: call(outer, GO), bool)["messages"][-1].text == "go go paid bob"
+    assert Counter(seen) == {"request": 4, "bob": 1}
+
+
+def test_bad_arguments_reach_the_model_as_in_the_bare_graph(engine, call, seen, pay):
+    agent = create_agent(Model(seen=seen, calls=[("pay", {"whom": 1})]), [pay], name="a")
+    bare = agent.invoke(GO)["messages"][-1].text
+    engine.run(lambda: call(agent, GO))
+    assert engine.result["messages"][-1].text == bare
+
+
 def test_a_thread_that_moved_on_is_not_overwritten(engine):
     graph = chain(ask, checkpointer=InMemorySaver())
 
