@@ -7,7 +7,9 @@ from genai_prices import Usage, calc_price
 from kitaru_zenml.engine import scopes
 
 
-def count_request(model: str | None, provider: str | None, input_tokens: int, output_tokens: int, **more: int) -> None:
+def count_request(
+    model: str | None, provider: str | None, input_tokens: int, output_tokens: int, **more: int
+) -> None:
     """`more` takes genai-prices' other counts, such as `cache_read_tokens`, which `input_tokens` includes."""
     scope = scopes.active.get()
     if scope is None:
