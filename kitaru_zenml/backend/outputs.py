@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any
 from uuid import UUID
 
@@ -10,6 +11,7 @@ from zenml.utils.pagination_utils import depaginate
 from kitaru_zenml.backend.artifacts import folder_of
 from kitaru_zenml.backend.connection import calling_zenml
 from kitaru_zenml.backend.runs import Run
+from kitaru_zenml.backend.storage import StoreFiles, artifact_store
 
 
 def published_ids(run: Run) -> dict[int, str]:
@@ -27,3 +29,14 @@ def step_statuses(run: Run) -> list[tuple[str, str]]:
 def load(artifact_id: str) -> Any:
     with calling_zenml(f"load artifact {artifact_id}") as zen:
         return zen.zen_store.get_artifact_version(UUID(artifact_id)).load()
+
+
+def view(artifact_id: str) -> Any:
+    """The artifact as JSON if it is stored so. Its materializer is not run, as that may run anything."""
+    with calling_zenml(f"read artifact {artifact_id}") as zen:
+        artifact = zen.zen_store.get_artifact_version(UUID(artifact_id))
+        if artifact.artifact_store_id:
+            files = StoreFiles(artifact_store(artifact.artifact_store_id), artifact.uri)
+            for name in filter(files.exists, ("data.json", "data_v2.json")):
+                return json.loads(files.read(name), parse_constant=str)
+        return f"<a {artifact.data_type.import_path}, which ZenML's client can load>"

@@ -97,6 +97,12 @@ class Run:
         return _OURS.get(self.model.status, Status.RUNNING)
 
     @property
+    def version(self) -> tuple[object, ...]:
+        """Differs after any change of status or gate. The stamp alone has whole seconds on MySQL."""
+        pending = self.model.active_wait_condition
+        return self.model.updated, self.model.status, pending and pending.id
+
+    @property
     def is_being_stopped(self) -> bool:
         """Whether somebody has asked ZenML itself to stop the run."""
         return self.model.status == Zen.STOPPING
@@ -200,6 +206,17 @@ def newest_first(flow: str | None, status: Status | None, page_size: int) -> Ite
         published = _STATUSES[Status.RUNNING if status == Status.CRASHED else status]
         filters["status"] = "oneof:[" + ",".join(f'"{value}"' for value in published) + "]"
     return _search(page_size, every_page=True, **filters)
+
+
+def unfinished(page_size: int) -> Iterator[Run]:
+    return _search(page_size, every_page=True, in_progress=True)
+
+
+def changed_since(moment: float, page_size: int) -> Iterator[Run]:
+    """ZenML stamps a run whenever its status is set, and when its gate is answered."""
+    return _search(
+        page_size, every_page=True, updated=f"gte:{datetime.fromtimestamp(moment, UTC):%Y-%m-%d %H:%M:%S}"
+    )
 
 
 def _search(size: int, *, every_page: bool = False, **filters: Any) -> Iterator[Run]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import uuid
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, cast
 
@@ -153,7 +154,15 @@ class KitaruStepOperator(BaseStepOperator):
         answered = in_utc(found.resolved_at)
         if deadline and (found.result == _EXPIRED or (answered and answered.timestamp() > deadline)):
             return Reply(expired=True)
-        return Reply(found.result)
+        with calling_zenml(f"read who answered gate {condition}") as zen:
+            account, by = found.get_body().resolved_by_user_id, None
+            with suppress(KeyError, IllegalOperationError):  # a job's token may not read accounts
+                by = account and zen.zen_store.get_user(account).name
+        return Reply(
+            found.result,
+            by=by or (str(account) if account else None),
+            at=answered.timestamp() if answered else None,
+        )
 
     def answer(self, run: Run, value: Any) -> None:
         self._resolve(run, RunWaitConditionResolution.CONTINUE, value)

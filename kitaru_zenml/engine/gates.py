@@ -133,7 +133,7 @@ def _take(call: Call, gate: Gate, reply: Reply | None) -> None:
     elif reply.expired:
         call.succeed(gate.default, expired=True)
     elif gate.adapter is None:
-        call.succeed(reply.value)
+        call.succeed(reply.value, by=reply.by, at=reply.at)
     else:
         try:
             value = gate.adapter.validate_json(json.dumps(reply.value))
@@ -141,7 +141,7 @@ def _take(call: Call, gate: Gate, reply: Reply | None) -> None:
             reasons = (": ".join([*map(str, problem["loc"]), problem["msg"]]) for problem in error.errors())
             call.execution.record("rejected", {"key": call.entry.key, "reason": "; ".join(reasons)})
         else:
-            call.succeed(value)
+            call.succeed(value, by=reply.by, at=reply.at)
 
 
 def _refuse_if_cancelling(scope: Scope) -> None:

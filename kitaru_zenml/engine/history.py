@@ -36,6 +36,7 @@ class Entry:
     # For a gate: the asking that stands, and how many there have been.
     asked: Record | None = None
     askings: int = 0
+    answered: Record | None = None
 
     @property
     def details(self) -> dict[str, Any]:
@@ -60,6 +61,11 @@ class History:
         self.published = 0
         self.has_own_outcomes = False
         self.automatic_retries = 0
+        # The last answer that Kitaru passed on to a gate.
+        self.answered: Record | None = None
+        # Since the execution last got any further: when a supervisor woke it, and whether that is of no use.
+        self.wakings: list[float] = []
+        self.is_stuck = False
         remaining = iter(records)
         start = next(remaining, None)
         if start is None or start.kind != "start":
@@ -70,7 +76,15 @@ class History:
 
     def apply(self, record: Record) -> None:
         fields = record.fields
+        if record.kind in ("end", "answered") or (record.kind == "done" and not self._is_soft(record)):
+            self.wakings, self.is_stuck = [], False
         match record.kind:
+            case "woken":
+                self.wakings.append(fields["at"])
+            case "stuck":
+                self.is_stuck = True
+            case "answered":
+                self.answered = self.calls[fields["key"]].answered = record
             case "call":
                 self.calls[fields["key"]] = Entry(record, fields["key"], fields["kind"], fields["name"])
             case "done" | "failed" | "abandoned":
@@ -86,7 +100,7 @@ class History:
             case "rejected":
                 entry = self.calls[fields["key"]]
                 entry.attempts.append(record)
-                entry.asked = None
+                entry.asked = entry.answered = None
             case "define":
                 self.definitions[fields["id"]] = fields
             case "inherit" if "cut" in fields:
@@ -127,6 +141,9 @@ class History:
         """The failed calls whose exceptions led to this failure, however deep."""
         direct = [self.calls[key] for key in failure.fields.get("causes", ())]
         return direct + [deeper for entry in direct for deeper in self.behind(entry.attempts[-1])]
+
+    def _is_soft(self, attempt: Record) -> bool:
+        return bool(self.calls[attempt.fields["key"]].details.get("soft"))
 
     def _end_attempt(self, entry: Entry, record: Record) -> None:
         entry.attempts.append(record)
@@ -183,6 +200,6 @@ def enclosing(scope: str) -> list[str]:
 
 
 def _reopen(entry: Entry) -> None:
-    entry.outcome = entry.asked = None
+    entry.outcome = entry.asked = entry.answered = None
     entry.failures = 0
     entry.firm = False

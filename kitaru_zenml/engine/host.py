@@ -15,6 +15,9 @@ class Reply:
 
     value: Any = None
     expired: bool = False
+    # The account that ZenML has for it, and when.
+    by: str | None = None
+    at: float | None = None
 
 
 class Observer(Protocol):

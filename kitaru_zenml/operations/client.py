@@ -104,7 +104,7 @@ class Executions:
         if resume:
             control.answer_and_resume(run, value, wait, process)
         else:
-            answers.answer(run, value, wait)
+            answers.answer(run, value, wait, left_until=None)
         return Execution(run.refresh())
 
     @users_frames

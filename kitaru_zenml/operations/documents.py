@@ -23,6 +23,7 @@ def detail(execution: Execution) -> dict[str, Any]:
     return summary(execution) | {
         "arguments": execution.arguments,
         "metadata": execution.metadata,
+        "gates": [asdict(gate) for gate in execution.gates],
         "result": execution.result_view,
         "checkpoints": [
             asdict(call) | {"usage": call.usage and call.usage.fields()} for call in execution.checkpoints

@@ -54,6 +54,34 @@ class CheckpointCall:
     metadata: dict[str, Any] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class GateAnswer:
+    name: str
+    question: str | None
+    # "answered", "expired", or "reused" if a replay took the answer over.
+    status: str
+    # As plain JSON. None until the flow has taken it.
+    answer: Any
+    answered_by: str | None
+    answered_at: datetime | None
+
+    @classmethod
+    def of(cls, entry: Entry) -> GateAnswer:
+        taken = entry.outcome.fields if entry.outcome else {}
+        # ZenML knows only the account, which for a link or a webhook is the server's own.
+        ours = entry.answered
+        given = ours.fields if ours else taken
+        has_expired = "expired" in taken or "error" in taken
+        return cls(
+            entry.name,
+            entry.details.get("question"),
+            "expired" if has_expired else "reused" if "reused" in taken else "answered",
+            view(entry.outcome.payload()) if entry.outcome and "error" not in taken else None,
+            given.get("by"),
+            datetime.fromtimestamp(given["at"], UTC) if given.get("at") else None,
+        )
+
+
 class Execution:
     """An execution as it was when it was fetched. Its journal is read when something needs it."""
 
@@ -106,6 +134,13 @@ class Execution:
         if self._history is None:
             return [CheckpointCall(name, status) for name, status in outputs.step_statuses(self._run)]
         return [self._call(self._history, entry) for entry in self._steps]
+
+    @functools.cached_property
+    def gates(self) -> list[GateAnswer]:
+        """The gates that are no longer open."""
+        calls = self._history.calls.values() if self._history else ()
+        gates = (entry for entry in calls if entry.kind == "gate")
+        return [GateAnswer.of(entry) for entry in gates if entry.outcome or entry.answered]
 
     @functools.cached_property
     def artifacts(self) -> list[ArtifactRef]:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import getpass
 import json
+import socket
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -13,6 +16,7 @@ from kitaru_zenml.backend.runs import Run
 from kitaru_zenml.backend.step_operator import operator_for
 from kitaru_zenml.engine.gates import PendingWait
 from kitaru_zenml.engine.history import History
+from kitaru_zenml.engine.journal import Writer
 from kitaru_zenml.engine.status import ExecutionStatus as Status
 from kitaru_zenml.errors import (
     KitaruStateError,
@@ -26,15 +30,30 @@ from kitaru_zenml.runtime.typed_json import as_json
 MAX_ANSWER = 65_535
 
 
-def answer(run: Run, value: Any, name: str | None) -> str:
-    """Gives the name of the gate that took the answer."""
+def answer(
+    run: Run,
+    value: Any,
+    name: str | None,
+    *,
+    left_until: float | None,
+    by: str | None = None,
+    condition: str | None = None,
+) -> str:
+    """Gives the name of the gate that took the answer.
+
+    Until `left_until`, or for good if that is None, a supervisor leaves the resuming to the caller.
+    `condition` names the one asking of the gate that the answer is for.
+    """
     value = as_json(value, "The answer")
     if len(json.dumps(value)) > MAX_ANSWER:
         raise KitaruUsageError(
             f"The answer is longer than {MAX_ANSWER:,} bytes of JSON. The gate stays open."
         )
-    with _alone(run, name) as history:
-        gate = target(run.refresh(), history, name)
+    with _alone(run, name) as writer:
+        history = History(writer.records) if writer else None
+        if condition not in (None, operator_for(run).open_condition(run.refresh())):
+            raise KitaruStateError(f"Gate {name} is no longer open.")
+        gate, entry = target(run, history, name), history and standing.open_gate(run, history)
         if gate.is_overdue:
             assert gate.deadline
             raise KitaruStateError(
@@ -46,7 +65,19 @@ def answer(run: Run, value: Any, name: str | None) -> str:
         except jsonschema.ValidationError as error:
             raise misfit(gate.name, f"at {error.json_path}, {error.message[:500]}") from None
         operator_for(run).answer(run, value)
+        if writer and entry:
+            who = by or f"{_user()} on {socket.gethostname()}"
+            writer.append(
+                "answered", {"key": entry.key, "by": who, "at": time.time(), "left_until": left_until}
+            )
     return gate.name
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container may run under a number with no name
+        return "somebody"
 
 
 def misfit(gate: str, reason: str) -> KitaruWaitValidationError:
@@ -87,7 +118,7 @@ def pending(run: Run, history: History | None) -> PendingWait | None:
 
 
 @contextmanager
-def _alone(run: Run, name: str | None) -> Iterator[History | None]:
+def _alone(run: Run, name: str | None) -> Iterator[Writer | None]:
     """Own the journal meanwhile. On SQLite, ZenML would take both of two answers that come together."""
     if not run.journal.exists():
         yield None
@@ -95,4 +126,4 @@ def _alone(run: Run, name: str | None) -> Iterator[History | None]:
     if operator_for(run).open_condition(run.refresh()) is None:
         target(run, History(run.journal.read()), name)  # raises, and stands in no worker's way
     with worker.own(run) as writer:
-        yield History(writer.records)
+        yield writer

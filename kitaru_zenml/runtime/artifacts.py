@@ -11,7 +11,7 @@ from kitaru_zenml.backend import outputs
 from kitaru_zenml.backend.runs import Run
 from kitaru_zenml.engine.history import STEP_KINDS, History
 from kitaru_zenml.engine.journal import Record
-from kitaru_zenml.engine.values import Codec, Modules, view
+from kitaru_zenml.engine.values import view
 from kitaru_zenml.errors import KitaruNotFoundError
 from kitaru_zenml.runtime import results
 
@@ -73,9 +73,5 @@ def _oldest_first(run: Run, history: History) -> Iterator[ArtifactRef]:
                 entry.name,
                 artifact_id,
                 load,
-                partial(_as_view, load),
+                partial(outputs.view, artifact_id),
             )
-
-
-def _as_view(load: Callable[[], Any]) -> Any:
-    return view(Codec(Modules()).argument(load()).data)

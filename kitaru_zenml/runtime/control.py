@@ -16,6 +16,8 @@ from kitaru_zenml.runtime.standing import Action
 from kitaru_zenml.runtime.typed_json import as_json
 
 _CANCEL_PATIENCE = 5.0
+# How long a supervisor leaves a resume to the command that answered, which may die before it gets to it.
+_OWN_RESUME = 20.0
 
 
 def history_of(run: Run) -> History:
@@ -33,7 +35,7 @@ def carry_on(run: Run, action: Action, process: Process) -> None:
 
 
 def answer_and_resume(run: Run, value: Any, name: str | None, process: Process) -> None:
-    gate = answers.answer(run, value, name)
+    gate = answers.answer(run, value, name, left_until=time.time() + _OWN_RESUME)
     try:
         carry_on(run, "resume", process)
     except KitaruStateError as error:

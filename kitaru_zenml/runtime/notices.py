@@ -19,6 +19,7 @@ from kitaru_zenml.engine.gates import PendingWait
 from kitaru_zenml.engine.history import STEP_KINDS, Entry
 from kitaru_zenml.engine.journal import Record
 from kitaru_zenml.engine.usage import Usage
+from kitaru_zenml.runtime import local_server
 
 # Control characters, which can drive a terminal; marks that reorder text; and what UTF-8 cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -103,10 +104,19 @@ def command(*words: str) -> str:
     return shlex.join(["kitaru" if is_on_path else str(script), *words])
 
 
+def who_wakes(exec_id: str) -> str:
+    if server := local_server.running():
+        return f"The supervisor at {server.url} will wake it then."
+    return (
+        f"No supervisor runs here, so nothing will wake it. Start one with `{command('login')}`, "
+        f"or run this when the time has come: {command('executions', 'resume', exec_id)}"
+    )
+
+
 def how_to_answer(exec_id: str, gate: PendingWait) -> str:
     lines = [f"Execution {exec_id} is paused at gate {gate.name}.", *question(gate)]
     if gate.deadline:
-        lines.append(f"Its deadline is {moment(gate.deadline)}.")
+        lines.append(f"Its deadline is {moment(gate.deadline)}. {who_wakes(exec_id)}")
     lines += [
         f"Answer with {'a JSON value of this shape' if gate.schema else 'any JSON value'}, for example:",
         "  " + command("executions", "input", exec_id, "--wait", gate.name, "--value", example(gate)),

@@ -58,10 +58,7 @@ def hindrance(run: Run, history: History) -> str | None:
         return None if gate.is_overdue else notices.how_to_answer(run.id, gate)
     due = wakes_at(history)
     if due and due > time.time():
-        return (
-            f"Execution {run.id} sleeps until {notices.moment(due)}. Nothing wakes it by itself. Then run:\n"
-            f"  {notices.command('executions', 'resume', run.id)}"
-        )
+        return f"Execution {run.id} sleeps until {notices.moment(due)}. {notices.who_wakes(run.id)}"
     return None
 
 

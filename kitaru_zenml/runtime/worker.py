@@ -214,7 +214,7 @@ class _Worker:
             notice = f"was interrupted. To go on: {self._command('resume')}"
         elif entry.kind == "timer":
             reason = f"Sleeping until {notices.moment(entry.details['until'])}."
-            notice = f"sleeps until {notices.moment(entry.details['until'])}. Then: {self._command('resume')}"
+            notice = f"sleeps until {notices.moment(entry.details['until'])}. {notices.who_wakes(run.id)}"
         else:
             # ZenML takes one open condition a run, so gates that are reached together are asked in turn.
             if self._operator.open_condition(run) is None:
@@ -248,6 +248,7 @@ class _Worker:
             if self._run.published_status == Status.RUNNING:
                 self._publisher.drain()
             self._writer.check()
+            self._writer.append("stuck", {})  # waking it again would be of no use
             if self._action == "start":  # it had no earlier status, and must not pass for a crash
                 self._run.move_to(Status.FAILED, error=self._masks.known.tree(failures.describe(error)))
             else:

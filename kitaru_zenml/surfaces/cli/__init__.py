@@ -2,7 +2,7 @@
 
 import click
 
-from kitaru_zenml.surfaces.cli import artifacts, executions, login, memory, project, secrets, stacks
+from kitaru_zenml.surfaces.cli import artifacts, executions, login, memory, project, secrets, server, stacks
 from kitaru_zenml.surfaces.cli.output import Root
 
 
@@ -17,6 +17,7 @@ for command in (
     project.status,
     login.login,
     login.logout,
+    server.serve,
     executions.group,
     artifacts.group,
     memory.group,

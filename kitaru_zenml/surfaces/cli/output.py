@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import json
 import os
 import re
 import sys
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 import click
 
 from kitaru_zenml.errors import KitaruError, KitaruUsageError
+from kitaru_zenml.surfaces import envelopes
 
 if TYPE_CHECKING:
     from kitaru_zenml.operations.client import KitaruClient
@@ -73,7 +73,7 @@ def _as_json(command: Callable[[], Result]) -> int:
         try:
             result = command()
             data, code = result.data(), result.exit_code
-            body = {"items": data, "count": len(data)} if isinstance(data, list) else {"item": data}
+            body = envelopes.of(data)
         except KitaruError as error:
             body, code = _error(error), 1
         except KeyboardInterrupt:
@@ -83,12 +83,12 @@ def _as_json(command: Callable[[], Result]) -> int:
 
 
 def _error(error: BaseException) -> dict[str, Any]:
-    return {"error": {"type": type(error).__name__, "message": str(error)}}
+    return envelopes.error(type(error).__name__, str(error))
 
 
 def _document(context: click.Context, body: dict[str, Any]) -> str:
     name = ".".join(context.command_path.removeprefix(context.find_root().command_path).split())
-    return json.dumps({"command": name, **body}, indent=2, default=lambda moment: moment.isoformat())
+    return envelopes.dumps({"command": name, **body})
 
 
 def _take_stdout() -> TextIO:

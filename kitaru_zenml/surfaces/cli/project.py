@@ -25,11 +25,16 @@ def init(path: Path) -> Result:
 @click.command()
 @renders
 def status() -> Result:
-    """Show the store, project and stack in use."""
+    """Show the store, project and stack in use, and the local server."""
     from importlib.metadata import version
 
+    from kitaru_zenml.runtime import local_server
     from kitaru_zenml.surfaces.cli import text
 
     item = {"version": version("kitaru-zenml"), **dataclasses.asdict(client().status())}
+    item["server"] = server.url if (server := local_server.running()) else None
     labelled = {name.replace("_", " ").capitalize().replace("Zenml", "ZenML"): item[name] for name in item}
+    labelled["Server"] = (
+        item["server"] or "not running; `kitaru login` starts the dashboard and the supervisor"
+    )
     return Result(lambda: item, lambda: text.fields(labelled))

@@ -62,6 +62,13 @@ def execution(one: Execution) -> None:
             for call in one.checkpoints
         ]
         text.table(("CHECKPOINT", "STATUS", "TOOK", "TOKENS", "COST", "NOTE"), rows)
+    if one.gates:
+        text.line()
+        answers = [
+            (gate.name, gate.status, gate.answered_by, _time(gate.answered_at), text.brief(gate.answer))
+            for gate in one.gates
+        ]
+        text.table(("GATE", "STATUS", "BY", "AT", "ANSWER"), answers)
     if one.status not in (Status.RUNNING, Status.CANCELLED):
         text.line()
         _ending(one)

@@ -1,0 +1,18 @@
+"""The shape of a JSON reply, which is the same on the command line and over HTTP."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+
+def of(data: Any) -> dict[str, Any]:
+    return {"items": data, "count": len(data)} if isinstance(data, list) else {"item": data}
+
+
+def error(kind: str, message: str) -> dict[str, Any]:
+    return {"error": {"type": kind, "message": message}}
+
+
+def dumps(envelope: dict[str, Any]) -> str:
+    return json.dumps(envelope, indent=2, default=lambda moment: moment.isoformat())

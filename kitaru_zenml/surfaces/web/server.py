@@ -1,0 +1,54 @@
+"""Runs the dashboard, the API and the supervisor in this process."""
+
+from __future__ import annotations
+
+import os
+import socket
+from collections.abc import Callable
+
+import uvicorn
+
+from kitaru_zenml.backend import connection
+from kitaru_zenml.errors import KitaruUsageError
+from kitaru_zenml.operations.links import Links
+from kitaru_zenml.operations.supervisor import Supervisor
+from kitaru_zenml.runtime import local_server
+from kitaru_zenml.surfaces.web import app
+from kitaru_zenml.surfaces.web.guard import Credentials
+from kitaru_zenml.surfaces.web.services import Services
+
+
+def serve(host: str, port: int, workers: int, on_ready: Callable[[Links], None]) -> None:
+    """Returns when the server is told to stop. The workers that it has started go on."""
+    token = local_server.token()
+    os.environ.pop(local_server.TOKEN_VARIABLE, None)  # or every flow that is woken would inherit it
+    with local_server.being_the_server(), _listen(host, port) as listener:
+        port = listener.getsockname()[1]
+        public = os.environ.get("KITARU_PUBLIC_URL", "").strip()
+        links = Links(token, connection.server_url(public) if public else f"http://127.0.0.1:{port}")
+        connection.describe()  # a store that cannot be opened stops the server here
+        supervisor = Supervisor(workers)
+        site = app.create(Services(Credentials(token, port), links, supervisor.nudge))
+        # With no access log, which would hold signed links.
+        options = uvicorn.Config(
+            site,
+            lifespan="off",
+            log_level="warning",
+            access_log=False,
+            ws="none",
+            timeout_graceful_shutdown=3,
+            loop="asyncio",
+        )
+        with supervisor.in_background():
+            local_server.announce(links.base_url)
+            on_ready(links)
+            uvicorn.Server(options).run([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port))
+    except OSError as error:
+        raise KitaruUsageError(
+            f"Cannot listen on {host}:{port}: {error.strerror}. Try another --port."
+        ) from None
