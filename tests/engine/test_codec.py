@@ -97,6 +97,20 @@ class Mood(enum.StrEnum):
     GLAD = "glad"
 
 
+class Label(str):
+    __slots__ = ()
+
+    def __new__(cls, text):
+        return super().__new__(cls, f"#{text}")
+
+    def __str__(self):
+        return "a label"
+
+
+class Tagged(Label):
+    __slots__ = ("tag",)
+
+
 Point = namedtuple("Point", "x y", defaults=[7])
 
 
@@ -140,6 +154,21 @@ def test_a_dict_that_looks_like_a_tag_stays_a_dict(codec):
 def test_an_int_may_have_more_digits_than_python_prints(codec):
     data, copy = codec.freeze(-(10**5000))
     assert copy == -(10**5000) and view(data).startswith("-0x")
+
+
+@pytest.mark.parametrize("text", ["a", "\ud800"])
+def test_a_string_that_holds_only_its_text_keeps_its_class(codec, text):
+    copy = Codec(Modules()).decode(codec.encode(Label(text)))
+    assert (type(copy), copy) == (Label, f"#{text}")
+    assert view(codec.encode(Label("a"))) == "#a"
+    assert codec.argument(Label(text)).canonical != codec.argument(Label("other")).canonical
+
+
+def test_a_string_with_room_for_more_is_neither_stored_nor_built(codec):
+    with pytest.raises(Unstorable, match="Tagged"):
+        codec.freeze(Tagged("a"))
+    with pytest.raises(KitaruSerializationError, match="not the kind of class"):
+        codec.decode(stored("text", Tagged, "a"))
 
 
 @pytest.mark.parametrize("base", [str, int, float, bytes, list, dict, tuple, set, OrderedDict, timedelta])

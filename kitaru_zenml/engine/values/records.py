@@ -1,4 +1,4 @@
-"""Data classes: enums, named tuples, dataclasses, and pydantic's models and URLs.
+"""Data classes: enums, named tuples, dataclasses, kinds of text, and pydantic's models and URLs.
 
 Each reader checks what kind of class it was given, so stored bytes cannot have any other kind built.
 """
@@ -34,6 +34,11 @@ def _is_dataclass(cls: type) -> bool:
     # A base written in C, such as dict, holds state that no attribute shows.
     native = any(type(vars(base).get("__new__")) is BuiltinFunctionType for base in cls.__mro__[:-1])
     return dataclasses.is_dataclass(cls) and not native
+
+
+def _is_text(cls: type) -> bool:
+    # With `__slots__ = ()`, as LangChain's `message.text` has, an instance has room for nothing but its text.
+    return issubclass(cls, str) and not cls.__dictoffset__ and cls.__basicsize__ == str.__basicsize__
 
 
 def _is_url(cls: type) -> bool:
@@ -174,6 +179,14 @@ def _read_private(reader: Reader, tag: Tag, cls: Any) -> dict[str, Any] | None:
     return private
 
 
+def _write_text(writer: Writer, text: str) -> Tag:
+    return {"$": "text", **writer.classes.refer(type(text)), "v": writer.write(str.__str__(text))}
+
+
+def _read_text(reader: Reader, tag: Tag) -> Any:
+    return str.__new__(reader.resolve(tag, _is_text), reader.read(tag["v"]))
+
+
 def _write_url(writer: Writer, url: Any) -> Any:
     if type(url)(str(url)) != url:
         return writer.unknown(url, "its text parses to another URL")
@@ -185,6 +198,7 @@ WRITERS: list[tuple[Callable[[type], bool], Callable[[Writer, Any], Any]]] = [
     (is_model, _write_model),
     (_is_namedtuple, _write_namedtuple),
     (_is_dataclass, _write_dataclass),
+    (_is_text, _write_text),
     (_is_url, _write_url),
 ]
 
@@ -193,5 +207,6 @@ READERS: dict[str, Callable[[Reader, Tag], Any]] = {
     "model": _read_model,
     "namedtuple": _read_namedtuple,
     "dataclass": _read_dataclass,
+    "text": _read_text,
     "url": lambda reader, tag: reader.resolve(tag, _is_url)(tag["v"]),
 }
