@@ -41,9 +41,8 @@ class Run:
         """The scope, as it is on the running thread and task."""
         running = scopes.active.get() or scope
         after = scope.after if scope.call else self.scope.after
-        return replace(
-            scope, tree=running.tree, exempt=running.exempt, thread=threading.get_ident(), after=after
-        )
+        exempt = running.exempt or self.scope.exempt
+        return replace(scope, tree=running.tree, exempt=exempt, thread=threading.get_ident(), after=after)
 
     def constant(self, name: str, produce: Callable[[], Any], **arguments: Any) -> Any:
         """A value that is made once for the run."""

@@ -16,6 +16,7 @@ from langgraph.types import Command
 
 from kitaru_zenml.authoring.agents import CheckpointConfig, Settings, Standalone
 from kitaru_zenml.engine import scopes, tasks
+from kitaru_zenml.engine.cleanup import cleaning_up
 from kitaru_zenml.errors import KitaruContextError, KitaruUsageError
 from kitaru_zenml.runtime.programs import Program
 
@@ -126,6 +127,8 @@ class _Turn:
             raise KitaruUsageError("An interrupt is a gate here. Answer it with `kitaru executions input`.")
         caller, outer = scopes.required(f"Graph {settings.name}"), positions.current.get()
         self.scope = caller.branch(f"graph {settings.name}")
+        # The stacks of LangGraph's threads and tasks do not show that the flow is in a `finally` block.
+        self.scope.exempt = caller.exempt or cleaning_up()
         may_pause = outer.run.may_pause if outer else caller.call is None
         self._run = run = Run(settings, self.scope, caller, may_pause, values.Digests(caller.execution))
         self._graph, self._input, self._config, self._options = graph, input, config, options

@@ -13,6 +13,7 @@ from kitaru_zenml.authoring.agents.settings import CallSettings
 from kitaru_zenml.engine import scopes, tasks
 from kitaru_zenml.engine.arguments import Arguments
 from kitaru_zenml.engine.calls import Call, Policy
+from kitaru_zenml.engine.cleanup import cleaning_up
 from kitaru_zenml.engine.definitions import define
 from kitaru_zenml.engine.history import Kind
 from kitaru_zenml.engine.scopes import Scope
@@ -50,12 +51,14 @@ class Places:
         self._scope = scope
         self._watchers = [scope, caller] if caller else [scope]
         self._keyed: dict[str, Scope] = {}
+        # Where the run was called decides. Later stacks mislead: PydanticAI calls tools from an `__aexit__`.
+        self._is_cleanup = scope.exempt or cleaning_up()
 
     def at(self, key: str) -> Scope:
         if key not in self._keyed:
             self._keyed[key] = self._scope.keyed(key)
         running = scopes.active.get() or self._scope
-        return replace(self._keyed[key], tree=running.tree, exempt=running.exempt, after=self._scope.after)
+        return replace(self._keyed[key], tree=running.tree, exempt=self._is_cleanup, after=self._scope.after)
 
     def claim(self, unit: Unit) -> Call:
         scope = self.at(unit.key)
@@ -63,7 +66,11 @@ class Places:
         if unit.kind == "checkpoint":
             details["definition"] = scope.execution.define(definition(unit.function, unit.settings.type))
         entry = scope.execution.claim(scope, unit.kind, unit.label, unit.arguments, **details)
-        return Call(scope, entry, unit.settings.policy)
+        call = Call(scope, entry, unit.settings.policy)
+        if not (call.is_settled or scope.exempt) and scope.execution.cancel_requested():
+            scope.execution.cut_short.add(scope.parent)
+            scope.execution.cancel()
+        return call
 
     async def record(self, unit: Unit, restore: Callable[[Extras], None]) -> Outcome:
         """Run the unit or replay it. `restore` gets the extras of one that did not run."""
