@@ -144,6 +144,42 @@ def test_a_finished_node_never_runs_again(engine, call, seen):
     assert engine.names[-2:] == ["first", "second"]
 
 
+def test_a_checkpoint_and_a_flow_return_a_messages_text(engine, seen):
+    @kitaru.checkpoint
+    def say():
+        return Model(seen=seen).invoke("hi").text
+
+    def flow():
+        text = say()
+        kitaru.wait(prompt="end?")
+        return text
+
+    result = answer_all(engine, flow)
+    assert (result, type(result), seen) == ("hi", type(AIMessage("").text), ["request"])
+
+
+def test_an_agent_repeats_no_recorded_call_wherever_its_journal_ends(engine, call, seen, pay):
+    """A worker does not wait for the records of an agent's nodes, so they may be what a crash takes."""
+
+    model = Model(seen=seen, calls=[("pay", {"to": "bob"}), ("pay", {"to": "eve"})])
+    agent = create_agent(model, [pay])
+
+    def flow():
+        return call(agent, GO)["messages"][-1].text
+
+    engine.run(flow)
+    records = list(engine.journal.read())[1:-1]
+    for length in range(len(records)):
+        survivor = engine.another()
+        with survivor.journal.own() as writer:
+            for record in records[:length]:
+                writer.append(record.kind, record.fields, record.payload())
+        steps = [entry for entry in survivor.history.calls.values() if entry.kind == "checkpoint"]
+        seen.clear()
+        survivor.run(flow)
+        assert (survivor.result, len(seen)) == (engine.result, 4 - sum(bool(step.outcome) for step in steps))
+
+
 def test_calls_before_an_interrupt_are_not_repeated(engine, call, seen, pay):
     def work(state):
         said = Model(seen=seen).invoke("hi").text, pay.invoke({"to": "bob"})
