@@ -9,7 +9,7 @@ import linecache
 import sys
 from types import FrameType
 
-from kitaru_zenml.engine.failures import chain
+from kitaru_zenml.engine.failures import MACHINERY, chain, package_of
 from kitaru_zenml.engine.signals import Cancelled
 
 _FLOW_RUNNER = "kitaru_zenml.engine.flows"
@@ -25,15 +25,22 @@ def cleaning_up() -> bool:
         return True
     frame: FrameType | None = sys._getframe(1)
     while frame and frame.f_globals.get("__name__") != _FLOW_RUNNER:
-        code = frame.f_code
-        if code.co_name in ("__exit__", "__aexit__"):
+        # A framework does ordinary work in its own exits. An ExitStack's exit runs the user's clean-up.
+        is_users = package_of(frame) == "contextlib" or package_of(frame) not in MACHINERY
+        if is_users and _is_leaving(frame):
             return True
-        source = "".join(linecache.getlines(code.co_filename, frame.f_globals))
-        for first, last in _finally_blocks(source):
-            if code.co_firstlineno < first <= frame.f_lineno <= last:
-                return True
         frame = frame.f_back
     return False
+
+
+def _is_leaving(frame: FrameType) -> bool:
+    code = frame.f_code
+    if code.co_name in ("__exit__", "__aexit__"):
+        return True
+    source = "".join(linecache.getlines(code.co_filename, frame.f_globals))
+    return any(
+        code.co_firstlineno < first <= frame.f_lineno <= last for first, last in _finally_blocks(source)
+    )
 
 
 @functools.lru_cache(maxsize=64)

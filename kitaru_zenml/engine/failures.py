@@ -5,10 +5,10 @@ from __future__ import annotations
 import traceback
 import uuid
 from collections.abc import Iterator
-from types import TracebackType
+from types import FrameType, TracebackType
 from typing import Any
 
-_MACHINERY = frozenset(
+MACHINERY = frozenset(
     {"kitaru", "kitaru_zenml", "zenml"}
     | {"anyio", "asyncio", "concurrent", "contextlib", "importlib", "selectors"}
     # One model request passes through some fifty frames of these.
@@ -31,6 +31,10 @@ def chain(error: BaseException | None) -> Iterator[BaseException]:
         pending += (current.__cause__, current.__context__)
         if isinstance(current, BaseExceptionGroup):
             pending += current.exceptions
+
+
+def package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__", "")).partition(".")[0]
 
 
 class Marks:
@@ -58,7 +62,7 @@ def hide_machinery(error: BaseException) -> BaseException:
         kept = []
         step = link.__traceback__
         while step:
-            if step.tb_frame.f_globals.get("__name__", "").partition(".")[0] not in _MACHINERY:
+            if package_of(step.tb_frame) not in MACHINERY:
                 kept.append(step)
             step = step.tb_next
         for old in reversed(kept):
