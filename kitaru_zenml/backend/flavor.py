@@ -12,6 +12,7 @@ from zenml.step_operators.base_step_operator import (
     BaseStepOperatorConfig,
     BaseStepOperatorFlavor,
 )
+from zenml.utils.secret_utils import SecretField
 from zenml.zen_stores.base_zen_store import BaseZenStore
 
 NAME = "kitaru"
@@ -26,6 +27,9 @@ class KitaruStepOperatorConfig(BaseStepOperatorConfig):
         le=100 * 365 * 86400,
         description="The seconds that a flow's gate waits, unless it has a timeout of its own.",
     )
+    notify_url: str | None = SecretField(default=None, description="Where to POST when a gate opens.")
+    notify_secret: str | None = SecretField(default=None, description="What those requests are signed with.")
+    notify_alerter: bool = Field(default=False, description="Whether to post gates to the stack's alerter.")
 
 
 class KitaruStepOperatorFlavor(BaseStepOperatorFlavor):

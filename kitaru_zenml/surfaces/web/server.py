@@ -11,6 +11,7 @@ import uvicorn
 from kitaru_zenml.backend import connection
 from kitaru_zenml.errors import KitaruUsageError
 from kitaru_zenml.operations.links import Links
+from kitaru_zenml.operations.notifications import Notifier, take_audience_from_environment
 from kitaru_zenml.operations.supervisor import Supervisor
 from kitaru_zenml.runtime import local_server
 from kitaru_zenml.surfaces.web import app
@@ -22,12 +23,14 @@ def serve(host: str, port: int, workers: int, on_ready: Callable[[Links], None])
     """Returns when the server is told to stop. The workers that it has started go on."""
     token = local_server.token()
     os.environ.pop(local_server.TOKEN_VARIABLE, None)  # or every flow that is woken would inherit it
+    audience = take_audience_from_environment()
     with local_server.being_the_server(), _listen(host, port) as listener:
         port = listener.getsockname()[1]
         public = os.environ.get("KITARU_PUBLIC_URL", "").strip()
         links = Links(token, connection.server_url(public) if public else f"http://127.0.0.1:{port}")
         connection.describe()  # a store that cannot be opened stops the server here
-        supervisor = Supervisor(workers)
+        notifier = Notifier(links, audience)
+        supervisor = Supervisor(workers, notifier.on_paused)
         site = app.create(Services(Credentials(token, port), links, supervisor.nudge))
         # With no access log, which would hold signed links.
         options = uvicorn.Config(
@@ -39,7 +42,7 @@ def serve(host: str, port: int, workers: int, on_ready: Callable[[Links], None])
             timeout_graceful_shutdown=3,
             loop="asyncio",
         )
-        with supervisor.in_background():
+        with notifier.in_background(), supervisor.in_background():
             local_server.announce(links.base_url)
             on_ready(links)
             uvicorn.Server(options).run([listener])
