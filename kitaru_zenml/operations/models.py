@@ -153,6 +153,11 @@ class Execution:
         # A worker publishes the sum when it stops, which spares a list the journals.
         if (not self._summary or self.status in (Status.RUNNING, Status.CRASHED)) and self._history:
             return Usage.of(attempt for _, attempt in self._history.attempts)
+        return self.published_usage
+
+    @property
+    def published_usage(self) -> Usage | None:
+        """The usage as of the last time that a worker stopped, which needs no journal."""
         published = self._run.model.run_metadata.get("usage")
         return Usage.from_fields(published) if isinstance(published, dict) else None
 
@@ -183,18 +188,17 @@ class Execution:
             return None
         return artifacts.recorded(self._run, history, history.end, "output", self.flow_name, None)
 
+    def _status_of(self, entry: Entry) -> str:
+        if entry.attempts and (entry.outcome or self.status != Status.RUNNING):
+            return _CALL_STATUSES[entry.attempts[-1].kind]
+        return {Status.RUNNING: "running", Status.CANCELLED: "cancelled"}.get(self.status, "interrupted")
+
     def _call(self, history: History, entry: Entry) -> CheckpointCall:
         last = entry.attempts[-1] if entry.attempts else None
-        if last and (entry.outcome or self.status != Status.RUNNING):
-            status = _CALL_STATUSES[last.kind]
-        else:
-            status = {Status.RUNNING: "running", Status.CANCELLED: "cancelled"}.get(
-                self.status, "interrupted"
-            )
         parent = history.calls.get(entry.details.get("parent", ""))
         return CheckpointCall(
             name=entry.name,
-            status=status,
+            status=self._status_of(entry),
             call_id=entry.key,
             checkpoint_type=history.definitions[entry.details["definition"]].get("type"),
             parent=parent.name if parent else None,
