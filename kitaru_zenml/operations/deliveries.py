@@ -11,7 +11,7 @@ from kitaru_zenml.backend import runs
 from kitaru_zenml.backend.runs import Run
 from kitaru_zenml.backend.step_operator import operator_for
 from kitaru_zenml.engine.gates import PendingWait
-from kitaru_zenml.errors import KitaruStateError
+from kitaru_zenml.errors import KitaruOwnershipError, KitaruStateError
 from kitaru_zenml.runtime import answers, control
 from kitaru_zenml.runtime.typed_json import as_json
 
@@ -55,6 +55,8 @@ def deliver_by_link(exec_id: str, condition: str, value: Any, *, by: str) -> Non
     run = runs.find(exec_id)
     try:
         answers.answer(run, value, _gate_of(condition), by=by, left_until=0.0, condition=condition)
+    except KitaruOwnershipError:
+        raise KitaruStateError("The answer was not taken, as the flow is busy. Try again shortly.") from None
     except KitaruStateError:
         raise KitaruStateError("This gate is no longer open.") from None
 

@@ -12,6 +12,7 @@ from kitaru_zenml.backend import runs
 from kitaru_zenml.backend.runs import Run
 from kitaru_zenml.engine.history import History
 from kitaru_zenml.engine.status import ExecutionStatus as Status
+from kitaru_zenml.errors import KitaruNotFoundError
 from kitaru_zenml.runtime import notices, waking
 
 _INTERVAL = 2.0
@@ -20,7 +21,7 @@ _REMOTE_PROBE = 10.0
 # Allows for a store whose clock is behind ours, and for a slow commit.
 _OVERLAP = 30.0
 # Makes up for whatever the overlap does not.
-_RESCAN = 900.0
+RESCAN = 900.0
 _AFTER_ERROR = 30.0
 _PAGE = 200
 
@@ -30,6 +31,8 @@ class _Watched:
     run: Run
     # When to look at it next. None: when it changes.
     at: float | None = 0.0
+    # Whether `at` comes from its journal, and so is the time to wake it.
+    is_read: bool = False
 
 
 class Supervisor:
@@ -63,17 +66,13 @@ class Supervisor:
 
     def sweep(self) -> None:
         self._read_changes()
-        now = time.time()
-        ready = [one for one in self._watched.values() if one.at is not None and one.at <= now]
-        # The executions that were woken come first, since those that have ended make room.
-        for watched in sorted(ready, key=lambda one: (one.run.id not in self._woken, one.at)):
-            if self._stopping.is_set():
-                return
-            try:
-                self._attend(watched)
-            except Exception as error:  # one execution's trouble must not hold up the others
-                watched.at = time.time() + _AFTER_ERROR
-                self._complain(f"could not attend to {watched.run.id}: {error}")
+        for watched in self._ready():
+            if not watched.is_read:
+                self._attempt(self._read, watched)
+        # Only now, since those that have ended make room, and the one that has waited longest goes first.
+        for watched in self._ready():
+            if watched.is_read and len(self._woken) < self._limit:
+                self._attempt(self._wake, watched)
 
     def _loop(self) -> None:
         while not self._stopping.is_set():
@@ -86,49 +85,63 @@ class Supervisor:
 
     def _read_changes(self) -> None:
         began = time.time()
-        is_scan = began - self._scanned > _RESCAN
+        is_scan = began - self._scanned > RESCAN
         found = runs.unfinished(_PAGE) if is_scan else runs.changed_since(self._swept - _OVERLAP, _PAGE)
-        seen = set()
+        unseen = set(self._watched)
         for run in found:
-            seen.add(run.id)
-            known = self._watched.get(run.id)
-            if run.published_status not in (Status.RUNNING, Status.PAUSED):
-                self._forget(run.id)
-            elif known is None or known.run.version != run.version:
-                self._watched[run.id] = _Watched(run)
+            unseen.discard(run.id)
+            self._watch(run)
         if is_scan:
-            # Runs shift between pages as they end, so the next sweep's changes are the check on this.
-            for gone in self._watched.keys() - seen:
-                self._watched[gone].at = 0.0
+            # Each has ended, has been deleted, or slipped between two pages as another ended.
+            for exec_id in unseen:
+                try:
+                    self._watch(runs.find(exec_id))
+                except KitaruNotFoundError:
+                    self._forget(exec_id)
             self._scanned = began
         self._swept = began
 
-    def _attend(self, watched: _Watched) -> None:
-        run = watched.run
-        if not run.journal.exists():  # it is on another machine, or has been deleted
+    def _watch(self, run: Run) -> None:
+        known = self._watched.get(run.id)
+        if run.published_status not in (Status.RUNNING, Status.PAUSED):
             self._forget(run.id)
+        elif known is None or known.run.version != run.version:
+            self._watched[run.id] = _Watched(run)
+
+    def _ready(self) -> list[_Watched]:
+        now = time.time()
+        ready = (one for one in self._watched.values() if one.at is not None and one.at <= now)
+        return sorted(ready, key=lambda one: one.at or 0.0)
+
+    def _attempt(self, step: Callable[[_Watched], None], watched: _Watched) -> None:
+        if self._stopping.is_set():
             return
-        status = run.status()
+        try:
+            step(watched)
+        except Exception as error:  # one execution's trouble must not hold up the others, or keep their room
+            watched.at, watched.is_read = time.time() + _AFTER_ERROR, False
+            self._woken.discard(watched.run.id)
+            self._complain(f"could not attend to {watched.run.id}: {error}")
+
+    def _read(self, watched: _Watched) -> None:
+        run = watched.run
+        # Without its journal, it is on another machine.
+        status = run.status() if run.journal.exists() else None
         if status == Status.RUNNING:
             watched.at = time.time() + (0 if run.is_local else _REMOTE_PROBE)
-            return
-        self._woken.discard(run.id)
-        if status not in (Status.PAUSED, Status.CRASHED):
+        elif status in (Status.PAUSED, Status.CRASHED):
+            self._woken.discard(run.id)
+            history = History(run.journal.read())
+            if status == Status.PAUSED:
+                self._on_paused(run, history)
+            moment = waking.due(run, history, status)
+            watched.at, watched.is_read = None if moment is None else max(moment, time.time()), True
+        else:
             self._forget(run.id)
-            return
-        if watched.at and len(self._woken) >= self._limit:
-            return  # it has been read, and waits for room
-        history = History(run.journal.read())
-        if status == Status.PAUSED:
-            self._on_paused(run, history)
-        moment = waking.due(run, history, status)
-        watched.at = None if moment is None else max(moment, time.time() - 1)
-        if (
-            moment is not None
-            and moment <= time.time()
-            and len(self._woken) < self._limit
-            and waking.wake(run)
-        ):
+
+    def _wake(self, watched: _Watched) -> None:
+        run, watched.is_read = watched.run, False
+        if waking.wake(run):
             self._woken.add(run.id)
             notices.say(f"woke {run.flow_name} ({run.id})")
 

@@ -60,8 +60,10 @@ def replay(
 ) -> Run:
     launch = Launch.of(history_of(original))
     program = dispatch.local_programs.get(original.id)
-    if not launch.is_importable:
-        program = program or launch.program()  # refuse before there is a new execution
+    if not launch.is_importable:  # refuse before there is a new execution
+        if process == "detached":
+            raise KitaruStateError(f"Another process cannot import {launch.flow}, so it cannot run detached.")
+        program = program or launch.program()
     started = starts.fork(original, cut, as_json(arguments, "--args"), as_json(overrides, "--overrides"))
     if program:
         dispatch.local_programs[started.run.id] = program

@@ -17,6 +17,7 @@ from kitaru_zenml.runtime.launch import Launch
 # How often an execution is woken without getting any further, and the first wait between those times.
 MAX_WAKINGS = 5
 FIRST_BACKOFF = 5.0
+_START_UP = 60.0
 
 
 def due(run: Run, history: History, status: Status) -> float | None:
@@ -47,6 +48,7 @@ def _end_of_pause(run: Run, history: History) -> float | None:
 
 def wake(run: Run) -> bool:
     """Start a worker if the execution is still due. Gives whether one was started."""
+    began = time.time()
     if run.refresh().status() not in (Status.PAUSED, Status.CRASHED):
         return False
     try:
@@ -55,6 +57,10 @@ def wake(run: Run) -> bool:
         return False
     with writer:
         history, status = History(writer.records), run.refresh().published_status
+        if run.is_local and history.wakings and history.wakings[-1] >= began:
+            # Another supervisor came first, and taking ownership has erased the note that its worker is near.
+            run.journal.expect_worker(_START_UP)
+            return False
         if status == Status.RUNNING and not run.awaits_its_job:
             status = Status.CRASHED
         moment = due(run, history, status) if status in (Status.PAUSED, Status.CRASHED) else None

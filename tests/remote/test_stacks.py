@@ -58,9 +58,9 @@ def test_login_connects_a_failed_one_changes_nothing_and_logout_forgets(project,
         [f"http://{HOST}:{free_port()}", "--api-key", api_key],
     ):
         assert "nothing has changed" in project.error("login", *words)
-    assert "kitaru login URL" in project.error("login")
+    assert "kitaru login URL" in project.error("login", "--api-key", api_key)
     assert saved(folder) == before
-    assert project.json("logout") == {"url": server.url}
+    assert project.json("logout") == {"url": server.url, "stopped_server": None}
     assert project.json("status")["store"].startswith("sqlite")
     assert api_key not in str(saved(folder))
 

@@ -35,8 +35,9 @@ _STOP_PATIENCE = 15.0
     show_default=True,
     help="How many executions it wakes at once.",
 )
+@click.option("--leave-folder", is_flag=True, hidden=True)
 @renders
-def serve(host: str, port: int, max_running: int) -> Result:
+def serve(host: str, port: int, max_running: int, leave_folder: bool) -> Result:
     """Run the dashboard, the HTTP API and the supervisor in the foreground."""
     if host != "127.0.0.1" and not os.environ.get("KITARU_PUBLIC_URL"):
         raise KitaruUsageError(
@@ -53,8 +54,20 @@ def serve(host: str, port: int, max_running: int) -> Result:
         )
         click.echo(f"Serving at {links.base_url}. {how}", err=True)
 
+    if leave_folder:
+        _leave_folder()
     server.serve(host, port, max_running, greet)
     return Result(dict, lambda: None)
+
+
+def _leave_folder() -> None:
+    """A server in the background may outlive the folder that it was started in, which chose its project."""
+    from kitaru_zenml.backend.connection import calling_zenml
+    from kitaru_zenml.runtime import local_server
+
+    with calling_zenml("find the project") as zen:
+        os.environ["ZENML_ACTIVE_PROJECT_ID"] = str(zen.active_project.id)
+    os.chdir(local_server.folder())
 
 
 def ensure_running(port: int | None) -> tuple[LocalServer, bool]:
@@ -68,7 +81,7 @@ def ensure_running(port: int | None) -> tuple[LocalServer, bool]:
         if found := local_server.running():
             return found, False
         code = "from kitaru_zenml.surfaces.cli import main; main(prog_name='kitaru')"
-        words = ["serve", "--port", str(DEFAULT_PORT if port is None else port)]
+        words = ["serve", "--leave-folder", "--port", str(DEFAULT_PORT if port is None else port)]
         with (folder / "server.log").open("wb") as log:
             child = subprocess.Popen(
                 [sys.executable, "-P", "-c", code, *words],

@@ -44,7 +44,7 @@ def list_executions(
     flow: str | None = None,
     status: str | None = None,
     limit: Annotated[int, Query(le=200)] = 20,
-    page: int = 1,
+    page: Annotated[int, Query(le=1_000_000)] = 1,
 ) -> Response:
     """Newest first."""
     found = using.client.executions.list(flow=flow, status=status, limit=limit, page=page)
