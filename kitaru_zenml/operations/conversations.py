@@ -71,10 +71,10 @@ def _message(item: dict[str, Any], role: str) -> Iterator[Turn]:
         yield Turn(role, content, item.get("tool_name") or item.get("name"))
         return
     for block in content if isinstance(content, list) else [content]:
-        is_block = isinstance(block, dict)
+        fields = block if isinstance(block, dict) else {}
         # LangChain repeats these blocks under `tool_calls`.
-        if block and not (is_block and block.get("type") in ("tool_use", "tool_call", "function_call")):
-            yield Turn(role, block.get("text", block) if is_block else block)
+        if block and fields.get("type") not in ("tool_use", "tool_call", "function_call"):
+            yield Turn(role, fields.get("text", block))
     calls = item.get("tool_calls")
     for call in calls if isinstance(calls, list) else ():
         named = call if isinstance(call, dict) else {}

@@ -193,7 +193,7 @@ class Timeline(Execution):
         ]
         is_answered = entry.kind == "gate" and (entry.outcome or entry.answered)
         answer = GateAnswer.of(entry) if is_answered else None
-        status = answer.status if answer else self._status_of_wait(entry) or self._status_of(entry)
+        status = answer.status if answer else self._status_while_waiting(entry) or self._status_of(entry)
         if entry.kind in _WAITS and not reused:
             end = stretches[-1].end if entry.outcome else (self.ended_at and self.ended_at.timestamp())
             stretches = [Stretch(self._time_of(entry.claim), end or time.time(), "waiting")]
@@ -214,7 +214,10 @@ class Timeline(Execution):
             answer.answered_at if answer else None,
         )
 
-    def _status_of_wait(self, entry: Entry) -> str | None:
-        if entry.kind not in _WAITS or entry.outcome:
+    def _status_while_waiting(self, entry: Entry) -> str | None:
+        if entry.outcome:
             return None
+        if entry.kind not in _WAITS:
+            # A span, such as a node of a graph, stays open while a gate in it waits.
+            return "paused" if "span" in entry.details and self.status == Status.PAUSED else None
         return "waiting" if self.status in (Status.RUNNING, Status.PAUSED) else "interrupted"
