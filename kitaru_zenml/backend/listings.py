@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from kitaru_zenml.backend.connection import calling_zenml
-from kitaru_zenml.backend.runs import _STATUSES, MARK, Run
+from kitaru_zenml.backend.runs import MARK, STATUSES, Run
 from kitaru_zenml.backend.step_operator import operator_for
 from kitaru_zenml.engine.gates import PendingWait
 from kitaru_zenml.engine.status import ExecutionStatus as Status
@@ -25,7 +25,7 @@ def runs(flow: str | None, status: Status | None, page: int, size: int) -> tuple
     """The runs that may have this status, newest first, and the number of pages."""
     filters = {"pipeline_name": f"equals:{flow}"} if flow else {}
     if status:
-        filters["status"] = _one_of(_STATUSES[Status.RUNNING if status == Status.CRASHED else status])
+        filters["status"] = _one_of(STATUSES[Status.RUNNING if status == Status.CRASHED else status])
     return _runs(page, size, **filters)
 
 

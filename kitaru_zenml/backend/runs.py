@@ -36,14 +36,14 @@ _LATE = timedelta(minutes=1)
 
 # The one table of statuses: each of ours, with ZenML's for it. We publish the first. A crashed
 # execution is a running one that nobody owns.
-_STATUSES = {
+STATUSES = {
     Status.RUNNING: (Zen.RUNNING, Zen.INITIALIZING, Zen.PROVISIONING, Zen.RESUMING, Zen.STOPPING),
     Status.PAUSED: (Zen.PAUSED,),
     Status.COMPLETED: (Zen.COMPLETED,),
     Status.FAILED: (Zen.FAILED,),
     Status.CANCELLED: (Zen.STOPPED, Zen.CANCELLED),
 }
-_OURS = {theirs: ours for ours, all_theirs in _STATUSES.items() for theirs in all_theirs}
+_OURS = {theirs: ours for ours, all_theirs in STATUSES.items() for theirs in all_theirs}
 
 
 class Run:
@@ -169,7 +169,7 @@ class Run:
     ) -> None:
         """Publish a status. Only the owner of the journal may."""
         update = PipelineRunUpdate(
-            status=_STATUSES[status][0],
+            status=STATUSES[status][0],
             status_reason=clip(reason, 255) if reason else None,
             exception_info=exception_info(error) if error else None,
             outputs={"output": output} if output else None,
@@ -203,7 +203,7 @@ def newest_first(flow: str | None, status: Status | None, page_size: int) -> Ite
     """The runs that may have this status. Telling running from crashed takes `Run.status`."""
     filters = {"pipeline_name": f"equals:{flow}"} if flow else {}
     if status:
-        published = _STATUSES[Status.RUNNING if status == Status.CRASHED else status]
+        published = STATUSES[Status.RUNNING if status == Status.CRASHED else status]
         filters["status"] = "oneof:[" + ",".join(f'"{value}"' for value in published) + "]"
     return _search(page_size, every_page=True, **filters)
 

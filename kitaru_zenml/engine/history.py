@@ -76,13 +76,13 @@ class History:
 
     def apply(self, record: Record) -> None:
         fields = record.fields
-        if record.kind in ("end", "answered") or (record.kind == "done" and not self._is_soft(record)):
+        if self._is_progress(record):
             self.wakings, self.is_stuck = [], False
         match record.kind:
             case "woken":
                 self.wakings.append(fields["at"])
             case "stuck":
-                self.is_stuck = True
+                self.wakings, self.is_stuck = [], True
             case "answered":
                 self.answered = self.calls[fields["key"]].answered = record
             case "call":
@@ -112,7 +112,7 @@ class History:
             case "override":
                 self.overrides[fields["name"]] = record
             case "end":
-                self.end = record
+                self.end, self.is_stuck = record, False
             case "retry":
                 self._retry()
                 self.automatic_retries = self.automatic_retries + 1 if fields.get("automatic") else 0
@@ -142,8 +142,13 @@ class History:
         direct = [self.calls[key] for key in failure.fields.get("causes", ())]
         return direct + [deeper for entry in direct for deeper in self.behind(entry.attempts[-1])]
 
-    def _is_soft(self, attempt: Record) -> bool:
-        return bool(self.calls[attempt.fields["key"]].details.get("soft"))
+    def _is_progress(self, record: Record) -> bool:
+        fields = record.fields
+        if record.kind == "end":  # the same end again is none, as its worker may die each time it publishes
+            return not self.end or any(fields.get(n) != self.end.fields.get(n) for n in ("status", "waiting"))
+        if record.kind == "done":
+            return not self.calls[fields["key"]].details.get("soft")
+        return record.kind in ("answered", "rejected")
 
     def _end_attempt(self, entry: Entry, record: Record) -> None:
         entry.attempts.append(record)

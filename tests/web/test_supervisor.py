@@ -276,3 +276,21 @@ def test_a_deleted_execution_is_forgotten(project, own_store):
     """
     project.script(FLOWS.replace("sleep(2)", "sleep(600)"), "job.run(*sys.argv[1:])")
     assert "supervisor" not in sweeper(project, code, paused(project, "sleep")).wait().stderr
+
+
+def test_it_gives_up_on_one_that_crashes_whenever_it_pauses(project, own_store):
+    body = """
+        from kitaru_zenml.backend.step_operator import KitaruStepOperator
+        KitaruStepOperator.open = lambda *_: os._exit(9)
+
+        @flow
+        def job():
+            kitaru.wait("Go on?")
+    """
+    project.script(body)
+    code = """
+        waking.MAX_WAKINGS, waking.FIRST_BACKOFF = 1, 0
+        sweep_until(lambda: len(wakings(sys.argv[1])) > 1 or executions.get(sys.argv[1]).status_reason)
+        assert len(wakings(sys.argv[1])) == 1
+    """
+    sweeper(project, code, project.run(status=9).exec_id).wait()
