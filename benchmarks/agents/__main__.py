@@ -8,7 +8,11 @@ from typing import Any
 from benchmarks.agents.trials import CALL_SECONDS, CALLS, TURNS
 from benchmarks.processes import run_module
 
-ADAPTERS = {"LangGraph": "langgraph_agent", "OpenAI Agents": "openai_agents_agent", "PydanticAI": "pydantic_ai_agent"}
+ADAPTERS = {
+    "LangGraph": "langgraph_agent",
+    "OpenAI Agents": "openai_agents_agent",
+    "PydanticAI": "pydantic_ai_agent",
+}
 
 
 def compare(adapter: str, found: dict[str, Any]) -> bool:

@@ -108,8 +108,9 @@ def who_wakes(exec_id: str) -> str:
     if server := local_server.running():
         return f"The supervisor at {server.url} will wake it then."
     return (
-        f"No supervisor runs here, so nothing will wake it, unless one runs elsewhere. Start one with `{command('login')}`, "
-        f"or run this when the time has come: {command('executions', 'resume', exec_id)}"
+        "No supervisor runs here, so nothing will wake it, unless one runs elsewhere. "
+        f"Start one with `{command('login')}`, or run this when the time has come: "
+        f"{command('executions', 'resume', exec_id)}"
     )
 
 
