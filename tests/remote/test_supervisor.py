@@ -51,7 +51,7 @@ def test_a_killed_a_sleeping_an_expired_and_an_answered_flow_all_complete(
     app = connected
     app.env["KUBECONFIG"] = str(namespace.cluster.kubeconfig)
     use_stack("kubernetes", namespace.orchestrator | {"orchestrator_job_backoff_limit": 0})
-    # The session's other tests have left executions behind on this server.
+    # Other tests have left executions behind on this server.
     only_ours = (
         "from kitaru_zenml.backend import runs; from kitaru_zenml.surfaces.cli import main; import os; "
         "search = runs._search; "
