@@ -1,4 +1,4 @@
-"""The lists that the dashboard pages through. They read no journal."""
+"""The lists that the dashboard pages through."""
 
 from __future__ import annotations
 
@@ -33,11 +33,11 @@ def executions(flow: str | None, status: Status | None, number: int) -> Page[Exe
 
 
 def open_gates(number: int) -> Page[OpenGate]:
-    return _page(listings.open_gates, number, _GATES)
+    return Page(*listings.open_gates(number, _GATES))
 
 
 def _page(read: Callable[[int, int], tuple[list[T], int]], number: int, size: int) -> Page[T]:
-    """The last page stands in for one beyond it, which ZenML refuses. Lists shrink as gates are answered."""
+    """The last page stands in for one beyond it, which ZenML refuses. A filtered list may shrink."""
     try:
         items, pages = read(number, size)
     except KitaruBackendError:

@@ -1,11 +1,17 @@
 """The dashboard's pages and forms, over plain HTTP."""
 
 import html
+import json
+import math
 import re
+import time
+from contextlib import nullcontext
+from unittest.mock import Mock
 
 import httpx
 import pytest
 
+from kitaru_zenml.backend import listings
 from kitaru_zenml.errors import KitaruUsageError
 from kitaru_zenml.operations.conversations import Turn, turns
 from kitaru_zenml.operations.timelines import Row, Stretch
@@ -60,6 +66,54 @@ def test_the_inbox_explains_a_bad_answer_and_takes_a_good_one(project, served, v
     assert visitor.post(f"/inbox/{exec_id}", data=form | {"condition": "order#2"}).status_code == 409
     assert "Your answer is recorded" in visitor.post(f"/inbox/{exec_id}", data=form).text
     assert served.until(exec_id, "completed")["result"] == {"size": "large", "count": 2, "note": None}
+
+
+def test_the_inbox_shows_all_of_a_gate_and_why_the_flow_refused_an_answer(project, served, visitor):
+    project.script("""
+        from pydantic import BaseModel, Field, field_validator
+
+        class Verdict(BaseModel):
+            blocked: bool = Field(description="Stops the release")
+
+            @field_validator("blocked")
+            @classmethod
+            def check(cls, value):
+                raise ValueError("not on a Friday")
+
+        @flow
+        def job():
+            kitaru.wait("Ship it?", schema=Verdict, metadata={"backup": None, "full_question": "Other?"})
+    """)
+    exec_id = project.run().exec_id
+    inbox = visitor.get("/inbox").text
+    for shown in ("Ship it?", "<dt>backup</dt><dd>null", 'value="true">Yes<', "Stops the release"):
+        assert shown in inbox
+    visitor.post(f"/inbox/{exec_id}", data=hidden(inbox) | {"field.blocked": "true"}).raise_for_status()
+    project.until(lambda: time.sleep(0.2) or "not on a Friday" in visitor.get("/inbox").text)
+
+
+@pytest.mark.parametrize(
+    ("failed", "pages"), [(range(23), [[23, 24]]), (range(0, 24, 2), [[*range(1, 20, 2)], [21, 23, 24]])]
+)
+def test_the_gates_of_failed_runs_take_no_room_in_the_inbox(monkeypatch, failed, pages):
+    runs = [Mock(id=n, status=Mock(is_finished=n in failed)) for n in range(25)]
+
+    def conditions(page, size, **_):
+        items = [Mock(run=run) for run in runs[(page - 1) * size : page * size]]
+        return Mock(items=items, total=25, total_pages=math.ceil(25 / size))
+
+    def owners(page, size, id):
+        return [Mock(model=runs[int(n)]) for n in json.loads(id.removeprefix("oneof:"))], 1
+
+    monkeypatch.setattr(
+        listings, "calling_zenml", lambda _: nullcontext(Mock(list_run_wait_conditions=conditions))
+    )
+    monkeypatch.setattr(listings, "_runs", owners)
+    monkeypatch.setattr(listings, "_open_gate", lambda run, _: Mock(id=run.model.id, opened_at=-run.model.id))
+    for number, expected in [*enumerate(pages, 1), (9, pages[-1])]:
+        gates, *place = listings.open_gates(number, 10)
+        assert [gate.id for gate in gates] == expected
+        assert place == [min(number, len(pages)), len(pages)]
 
 
 def test_an_approver_sees_one_gate_and_answers_it_once(project, served, visitor):
@@ -143,6 +197,13 @@ def members(required=(), **properties):
         ({"type": "number"}, {"value": ".5"}, 0.5),
         ({"enum": [1, "1"]}, {"value": '"1"'}, "1"),
         ({"anyOf": [{"type": "integer"}, {"type": "null"}]}, {"value": ""}, None),
+        (members(a={"type": "string", "default": "x"}), {"field.a": ""}, {"a": ""}),
+        (members(a={"type": "string", "default": "x"}), {}, {}),
+        (
+            members(a={"anyOf": [{"type": "integer"}, {"type": "null"}], "default": 5}),
+            {"field.a": ""},
+            {"a": None},
+        ),
         ({}, {"value": '{"a": [1]}'}, {"a": [1]}),
         (members(["a"], a={"type": "array"}, b={"type": "string"}), {"field.a": "[]"}, {"a": []}),
         (

@@ -33,6 +33,12 @@ class Field:
             return ""
         return str(default) if self.widget == "text" else json.dumps(default)
 
+    @property
+    def may_be_empty(self) -> bool:
+        if self.is_nullable:
+            return True
+        return self.widget == "text" if self.initial else not self.is_required
+
     def read(self, text: str) -> Any:
         if self.widget == "text":
             return text
@@ -65,8 +71,12 @@ class Form:
     def answer(self, typed: Mapping[str, str]) -> Any:
         if not self._members:
             return _value(self._whole, typed)
-        given = self._members.items()
-        return {key: _value(one, typed) for key, one in given if one.is_required or typed.get(one.name)}
+        # Leaving out a field that was cleared would bring back the default that the person removed.
+        return {
+            key: _value(one, typed)
+            for key, one in self._members.items()
+            if one.is_required or typed.get(one.name) or (one.initial and one.name in typed)
+        }
 
     def _flat_members(self, schema: dict[str, Any]) -> dict[str, Field]:
         properties, required = schema.get("properties", {}), schema.get("required", ())
@@ -103,6 +113,6 @@ class Form:
 def _value(field: Field, typed: Mapping[str, str]) -> Any:
     if text := typed.get(field.name):
         return field.read(text)
-    if field.is_nullable:
-        return None
+    if field.may_be_empty:
+        return None if field.is_nullable else ""
     raise KitaruUsageError(f"{field.label} is required.")
