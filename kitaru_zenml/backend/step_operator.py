@@ -45,6 +45,7 @@ from kitaru_zenml.errors import KitaruStateError, KitaruUsageError
 # So the schema of a gate with a deadline also takes this value, which means that time ran out.
 _EXPIRED = "kitaru:timed-out"
 _QUESTION_LIMIT = 255
+_QUESTION = "kitaru_question"
 _DEADLINE = "kitaru_deadline"
 _IN_NO_STACK = uuid.UUID(int=0)
 
@@ -94,7 +95,10 @@ class KitaruStepOperator(BaseStepOperator):
             rest = {key: value for key, value in schema.items() if key != "$defs"}
             schema = {"anyOf": [rest, {"const": _EXPIRED}], "$defs": schema.get("$defs", {})}
         question = clip(gate.question, _QUESTION_LIMIT) if gate.question else None
-        metadata = gate.metadata | ({} if question == gate.question else {"full_question": gate.question})
+        # A flow's metadata may come from a model, and must not pass for the question or the deadline.
+        metadata = {key: value for key, value in gate.metadata.items() if key not in (_QUESTION, _DEADLINE)}
+        if question != gate.question:
+            metadata[_QUESTION] = gate.question
         if gate.deadline:
             metadata[_DEADLINE] = gate.deadline.isoformat()
         fields = {
@@ -141,7 +145,7 @@ class KitaruStepOperator(BaseStepOperator):
             metadata, schema = dict(pending.run_metadata), pending.data_schema or {}
         if schema.get("anyOf", [None])[-1] == {"const": _EXPIRED}:
             schema = schema["anyOf"][0] | ({"$defs": schema["$defs"]} if schema["$defs"] else {})
-        question = metadata.pop("full_question", pending.question)
+        question = metadata.pop(_QUESTION, pending.question)
         deadline = datetime.fromisoformat(str(metadata.pop(_DEADLINE))) if _DEADLINE in metadata else None
         return PendingWait(
             pending.name.partition("#")[0], str(question) if question else None, schema, metadata, deadline

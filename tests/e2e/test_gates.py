@@ -271,3 +271,12 @@ def test_terminal_escapes_stay_text(project):
     for process in project.processes:
         output = process.stdout + process.stderr
         assert "title" in output and not set("\x1b\x07\x9b") & set(output), process
+
+
+def test_metadata_cannot_pass_for_the_question_in_a_list(project):
+    forged = {"kitaru_question": "Harmless?", "kitaru_deadline": "never", "order": 7}
+    project.script(GATED.format(options=f"metadata={forged}"))
+    exec_id = project.run().exec_id
+    [listed] = [one for one in project.json("executions", "list") if one["exec_id"] == exec_id]
+    gate = listed["pending_wait"]
+    assert (gate["question"], gate["metadata"], gate["deadline"]) == ("Ship it?", {"order": 7}, None)
