@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import asyncio
 import sys
 import threading
@@ -149,7 +150,8 @@ class Execution:
             with suppress(KitaruError):
                 self._writer.sync()
 
-        threading.Thread(target=sync, name="kitaru-sync", daemon=True).start()
+        # `Thread.start` would wait for the thread to begin, which takes about as long as the sync.
+        _thread.start_new_thread(sync, ())
 
     def define(self, definition: dict[str, Any]) -> str:
         """Record a function's source and settings, once, and give their id."""
