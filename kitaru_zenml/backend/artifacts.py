@@ -40,11 +40,16 @@ def publish_value(
     """Give the artifact for a record's value. Its place follows from the record, so it is made only once."""
     store = client().zen_store
     uri = f"{folder_of(run)}/{record.seq}"
-    if may_exist:
-        found = store.list_artifact_versions(ArtifactVersionFilter(project=run.project, uri=uri, size=1))
-        if found.items:
-            return found.items[0].id
+    query = ArtifactVersionFilter(project=run.project, uri=uri, size=1)
+    found = next(iter(store.list_artifact_versions(query).items), None) if may_exist else None
+    if found and found.producer_step_run_id:
+        return found.id
     writer, kind, shown = lay_out(record.payload(), run.journal.files, StoreFiles(run.store, uri), origin)
+    if found:
+        if found.visualizations or not shown:
+            return found.id
+        # A crash came between ZenML's commits of the two, and a view cannot be added later.
+        store.delete_artifact_version(found.id)
     return store.create_artifact_version(
         ArtifactVersionRequest(
             project=run.project,

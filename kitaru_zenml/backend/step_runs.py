@@ -47,6 +47,8 @@ class _Published:
     output: UUID | None = None
     # Somebody may have begun to publish the next attempt, and made its artifact.
     doubtful: bool = False
+    # The newest version, if it has no artifacts. ZenML commits a step first, and all its links after.
+    unlinked: UUID | None = None
 
 
 def versions(run: Run, name: str) -> list[StepRunResponse]:
@@ -99,6 +101,8 @@ class StepRuns:
             state, number = self._complete_launched(entry, attempt), -1
         else:
             state, number = self._state(entry), entry.attempts.index(attempt)
+            if state.unlinked and state.unlinked == [*state.ended, state.running][number]:
+                self._link_again(entry, attempt, state)
         if number == len(state.ended):
             self._end(entry, attempt, state)
         # Apart from the step, since a crash may come between the two. ZenML keeps the last value of a key.
@@ -106,6 +110,14 @@ class StepRuns:
         used = usage and usage.fields() | {"model": fields["requests"][-1]["model"]}
         if state.ended:
             self._run.annotate(fields.get("metadata", {}) | {"usage": used}, state.ended[number])
+
+    def _link_again(self, entry: Entry, attempt: Record, state: _Published) -> None:
+        """Give a step the links that a crash kept from it. An update can add only "manual" inputs."""
+        assert state.unlinked
+        outputs = self._outputs(entry, attempt, state) if state.succeeded else {}
+        update = StepRunUpdate(loaded_artifact_versions=self._inputs(entry), outputs=outputs)
+        client().zen_store.update_run_step(state.unlinked, update)
+        state.unlinked = None
 
     def _complete_launched(self, entry: Entry, attempt: Record) -> _Published:
         """ZenML's launcher makes the step of a call that has a job, but the result is in the journal."""
@@ -161,6 +173,7 @@ class StepRuns:
                 else:
                     state.running = step.id
                 state.succeeded = step.status.is_successful
+                state.unlinked = None if step.inputs or step.outputs else step.id
                 if state.succeeded and step.outputs:
                     state.output = next(iter(step.outputs.values()))[0].id
             self._published[entry.key] = state
@@ -182,14 +195,14 @@ class StepRuns:
         )
         return {self._output_name(entry): [state.output]}
 
-    def _create(self, entry: Entry, state: _Published, start: float, **more: Any) -> UUID:
-        definition = self._definition(entry)
+    def _inputs(self, entry: Entry) -> dict[str, UUID]:
+        """An artifact that has been deleted since is no input."""
         sources = {name: self._history.calls[key] for name, key in entry.details.get("inputs", {}).items()}
-        # An artifact that has been deleted since is no input.
-        inputs = {
-            name: [output] for name, source in sources.items() if (output := self._state(source).output)
-        }
-        sources = {name: sources[name] for name in inputs}
+        return {name: output for name, source in sources.items() if (output := self._state(source).output)}
+
+    def _create(self, entry: Entry, state: _Published, start: float, **more: Any) -> UUID:
+        definition, inputs = self._definition(entry), self._inputs(entry)
+        sources = {name: self._history.calls[entry.details["inputs"][name]] for name in inputs}
         step = self._step(entry, sources, list(more.get("outputs", [self._output_name(entry)])))
         request = StepRunRequest(
             project=self._run.project,
@@ -199,7 +212,7 @@ class StepRuns:
             source_code=clip(definition["source"], _TEXT_LIMIT),
             docstring=clip(definition["doc"], _TEXT_LIMIT) or None,
             code_hash=definition["id"],
-            inputs=inputs,
+            inputs={name: [artifact] for name, artifact in inputs.items()},
             dynamic_config=as_version(step, len(state.ended)),
             **more,
         )
