@@ -102,9 +102,9 @@ class Draft:
             assert old
             fields = {name: getattr(old, name) for name in PipelineSnapshotBase.model_fields}
             fields["run_name_template"] = self._run_name
-            fields["pipeline_configuration"] = old.pipeline_configuration.model_copy(
-                update={"extra": self._extra}
-            )
+            # ZenML forgets a run's original when that is deleted.
+            extra = {"kitaru": self._extra["kitaru"] | {"original": original.id}}
+            fields["pipeline_configuration"] = old.pipeline_configuration.model_copy(update={"extra": extra})
             fields["code_path"] = old.code_path
             if old.code_path and Path(code_root).is_dir():
                 fields["code_path"] = internals.upload_code(code_root)

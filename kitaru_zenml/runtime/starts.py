@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from kitaru_zenml.backend import internals, jobs, stacks
+from kitaru_zenml.backend import internals, jobs, runs, stacks
 from kitaru_zenml.backend.objects import Objects, copy_objects
 from kitaru_zenml.backend.pipelines import Blueprint, Draft
 from kitaru_zenml.backend.runs import Run
@@ -16,10 +16,10 @@ from kitaru_zenml.engine import forks
 from kitaru_zenml.engine.calls import cannot_store
 from kitaru_zenml.engine.definitions import source_of
 from kitaru_zenml.engine.history import History
-from kitaru_zenml.engine.journal import Writer
+from kitaru_zenml.engine.journal import Record, Writer
 from kitaru_zenml.engine.masking import Mask
 from kitaru_zenml.engine.values import Codec, Modules, Unstorable, view
-from kitaru_zenml.errors import KitaruUsageError
+from kitaru_zenml.errors import KitaruError, KitaruUsageError
 from kitaru_zenml.runtime import notices
 from kitaru_zenml.runtime.environment import Environment
 from kitaru_zenml.runtime.images import ImageSettings
@@ -50,7 +50,7 @@ def start(program: Program, arguments: dict[str, Any], options: RunOptions) -> S
         return Started(existing, None)
     source = mask.text(source_of(program.function))
 
-    def write(writer: Writer) -> dict[str, Any]:
+    def write(writer: Writer) -> Record:
         modules = launch.finder()
         codec = Codec(modules, Objects(draft.store, writer.files, modules, program.allow_pickle))
         try:
@@ -64,11 +64,10 @@ def start(program: Program, arguments: dict[str, Any], options: RunOptions) -> S
             "parameters": list(inspect.signature(program.function).parameters),
             "image": options.image.given(),
         }
-        writer.append("start", fields, data)
-        return abridged(mask.tree(view(data)))
+        return writer.append("start", fields, data)
 
     blueprint = Blueprint(source, code_root, options.image.given(), options.settings)
-    return _create(draft, write, lambda: draft.compile(blueprint, notices.say))
+    return _create(draft, mask, write, lambda: draft.compile(blueprint, notices.say))
 
 
 def fork(original: Run, cut: str, arguments: dict[str, Any], overrides: dict[str, Any]) -> Started:
@@ -92,21 +91,32 @@ def fork(original: Run, cut: str, arguments: dict[str, Any], overrides: dict[str
     mask = _prepare(original.stack, ImageSettings(**fields["image"]))
     draft = Draft(original.flow_name, original.stack)
 
-    def write(writer: Writer) -> dict[str, Any]:
-        def copy(kind: str, fields: dict[str, Any], data: bytes) -> None:
+    def write(writer: Writer) -> Record:
+        def copy(kind: str, fields: dict[str, Any], data: bytes) -> Record:
             copy_objects(data, source.files, writer.files)
-            writer.append(kind, fields, data, sync=False)
+            return writer.append(kind, fields, data, sync=False)
 
         given = fields.get("json_arguments", {}) | arguments
-        copy("start", fields | {"json_arguments": given}, history.start.payload())
+        first = copy("start", fields | {"json_arguments": given}, history.start.payload())
         for details, outcome in inherited:
             copy("inherit", details, outcome.payload())
         for name, value in results.items():
             copy("override", {"name": name}, Codec(Modules()).encode(value))
         writer.sync()
-        return abridged(mask.tree(view(history.start.payload()) | given))
+        return first
 
-    return _create(draft, write, lambda: draft.copy(original, fields["code_root"]))
+    try:
+        return _create(draft, mask, write, lambda: draft.copy(original, fields["code_root"]))
+    except (KitaruError, FileNotFoundError):
+        runs.find(original.id)  # says so if the cause is that it has been deleted meanwhile
+        raise
+
+
+def show_arguments(run: Run, start: Record, mask: Mask) -> None:
+    """Put the flow's arguments in the run's metadata, unless they are there. A crash may have come first."""
+    if "arguments" not in run.model.run_metadata:
+        arguments = view(start.payload()) | start.fields.get("json_arguments", {})
+        run.annotate({"arguments": abridged(mask.tree(arguments)) or None})
 
 
 def _prepare(stack: Stack, image: ImageSettings) -> Mask:
@@ -116,14 +126,14 @@ def _prepare(stack: Stack, image: ImageSettings) -> Mask:
 
 
 def _create(
-    draft: Draft, write: Callable[[Writer], dict[str, Any]], create: Callable[[], Run | None]
+    draft: Draft, mask: Mask, write: Callable[[Writer], Record], create: Callable[[], Run | None]
 ) -> Started:
     writer = draft.journal.own(create=True)
     try:
-        arguments = write(writer)
+        first = write(writer)
         if run := create():
             run.journal = draft.journal
-            run.annotate({"arguments": arguments or None})
+            show_arguments(run, first, mask)
             return Started(run, writer)
     except BaseException:
         writer.close()
