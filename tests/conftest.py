@@ -66,6 +66,20 @@ def hold(name):
 '''
 
 
+def pytest_addoption(parser):
+    parser.addoption("--kills", type=int, help="how many kills the chaos run makes on each stack")
+    parser.addoption("--seed", type=int, default=1, help="what the chaos run draws its kills from")
+
+
+def pytest_terminal_summary(terminalreporter):
+    """The chaos run's table, with a column for each stack."""
+    properties = (one for report in terminalreporter.getreports("passed") for one in report.user_properties)
+    if columns := [value for name, value in properties if name == "chaos"]:
+        terminalreporter.section(f"chaos run, seed {terminalreporter.config.getoption('seed')}")
+        for row in columns[0]:
+            terminalreporter.line(f"{row:<20}" + "".join(f"{column[row]:>16}" for column in columns))
+
+
 def pytest_configure(config):
     for name in [name for name in os.environ if name.startswith(("ZENML_", "KITARU_", "OTEL_"))]:
         if not name.startswith("KITARU_TEST_"):
@@ -85,10 +99,10 @@ def until(condition):
 
 
 class ForkServer:
-    def __init__(self):
+    def __init__(self, *preloaded):
         script = Path(__file__).parent / "e2e" / "fork_server.py"
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        self.process = subprocess.Popen([sys.executable, script], text=True, **pipes)
+        self.process = subprocess.Popen([sys.executable, script, *preloaded], text=True, **pipes)
         self._lock = threading.Lock()
 
     def ask(self, **request):
@@ -181,7 +195,7 @@ class Project:
         # The shared database is up to date, and to check that takes longer than most tests.
         self.env = {"DISABLE_DATABASE_MIGRATION": "true"}
         self.processes = []
-        self._server = server
+        self.fork_server = server
         self.write("world.py", WORLD)
 
     def use_new_store(self):
@@ -213,7 +227,7 @@ class Project:
         """
         variables = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"} | self.env | (env or {})
         process = Process(
-            None if cold else self._server,
+            None if cold else self.fork_server,
             [str(word) for word in argv or ["app.py"]],
             cwd or self.folder,
             {name: value for name, value in variables.items() if value is not None},

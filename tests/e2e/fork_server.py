@@ -1,6 +1,7 @@
 """Forks test processes from one that has done ZenML's slow imports, and has opened no store.
 
-Each request is a line of JSON on standard input, and each reply a line on standard output.
+Each request is a line of JSON on standard input, and each reply a line on standard output. The arguments
+name further modules to import.
 """
 
 import atexit
@@ -88,7 +89,7 @@ def exit_status(argv):
 if __name__ == "__main__":
     server = sys.modules["__main__"]  # keeps these globals alive once a child has a `__main__` of its own
     gc.disable()
-    for name in PRELOADED:
+    for name in (*PRELOADED, *sys.argv[1:]):
         importlib.import_module(name)
     importlib.import_module("sqlalchemy.orm").configure_mappers()
     gc.freeze()
