@@ -76,6 +76,7 @@ def exit_status(argv):
             run(argv)
         except (Exception, KeyboardInterrupt) as error:
             error.__traceback__ = error.__traceback__.tb_next.tb_next
+            sys.last_value = error
             sys.excepthook(type(error), error, error.__traceback__)
             return 130 if isinstance(error, KeyboardInterrupt) else 1
     except SystemExit as stop:
