@@ -68,6 +68,10 @@ class KitaruDivergenceError(KitaruExecutionError):
     """The flow no longer makes the calls that its journal holds. The execution stays as it was."""
 
 
+class KitaruLimitError(KitaruRuntimeError):
+    """An execution has made too many calls, or nested them too deeply."""
+
+
 class KitaruBackendError(KitaruRuntimeError):
     """ZenML or the artifact store failed."""
 

@@ -205,7 +205,12 @@ class Call:
         for observer in self.execution.observers:
             observer.started(self.entry)
         return Scope(
-            self.execution, self.entry.key, self.entry, tree=tasks.current_tree(), exempt=self._exempt
+            self.execution,
+            self.entry.key,
+            self.entry,
+            self.scope.depth + 1,
+            tree=tasks.current_tree(),
+            exempt=self._exempt,
         )
 
     def _pass_signal_on(self) -> None:
@@ -231,6 +236,10 @@ class Call:
         except Unstorable as refusal:
             # Final, since another attempt would repeat the body's effects only to be refused again.
             self.fail(cannot_store(f"The result of {self.entry.name}", "result", refusal))
+        except MemoryError:
+            self.fail(
+                KitaruSerializationError(f"Memory ran out as the result of {self.entry.name} was stored.")
+            )
         else:
             self._commit("done", self._value[0], **fields)
 

@@ -19,9 +19,13 @@ from kitaru_zenml.engine.host import Cache, Observer, Replies
 from kitaru_zenml.engine.journal import Record, Writer
 from kitaru_zenml.engine.masking import Masks
 from kitaru_zenml.engine.scopes import Scope
-from kitaru_zenml.engine.signals import Cancelled, Halted, Suspended
+from kitaru_zenml.engine.signals import Cancelled, Halted, Overrun, Suspended
 from kitaru_zenml.engine.values import Codec
-from kitaru_zenml.errors import KitaruDivergenceError, KitaruError, KitaruSerializationError
+from kitaru_zenml.errors import KitaruDivergenceError, KitaruError, KitaruLimitError, KitaruSerializationError
+
+MAX_CALLS = 100_000
+# Well inside Python's own limit, which could strike between two steps of a commit.
+MAX_NESTING = 64
 
 _EMPTY: tuple[object, ...] = (None, (), {})
 
@@ -68,7 +72,9 @@ class Execution:
         self._callers_error = sys.exception()
         self._writer = writer
         self._lock = threading.RLock()
-        self._names = {entry.name for entry in history.calls.values()} | set(history.reserved.values())
+        # In lower case, since ZenML on MySQL takes `Fetch` and `fetch` for one step.
+        taken = (*(entry.name for entry in history.calls.values()), *history.reserved.values())
+        self._names = set(map(str.casefold, taken))
         self._repeats: dict[str, int] = {}
 
     def arguments(self, named: Mapping[str, Any]) -> Arguments:
@@ -90,6 +96,7 @@ class Execution:
                 self.expected.made(scope.path, key)
                 return entry
             self.admit(scope)
+            self._keep_limits(scope, label)
             # A cancel may unwind a branch before it has made all its recorded calls again.
             held = not (details.get("soft") or self.cancelled)
             if held and (expected := self.expected.instead_of(scope.path, label, arguments.fingerprint)):
@@ -199,6 +206,18 @@ class Execution:
                 self.signal = signal
         raise self.signal.with_traceback(None)
 
+    def _keep_limits(self, scope: Scope, label: str) -> None:
+        if len(self.history.calls) >= MAX_CALLS and not self.cancelled:
+            problem = (
+                f"has made {MAX_CALLS:,} calls, which is the limit. Do more work in each checkpoint, "
+                "or start another execution for the rest"
+            )
+        elif scope.depth >= MAX_NESTING:
+            problem = f"has nested {MAX_NESTING} checkpoints in each other, which is the limit. Use a loop"
+        else:
+            return
+        self.stop(Overrun(KitaruLimitError(f"{label} was not called: execution {self.id} {problem}.")))
+
     def _obey_signal(self, scope: Scope) -> None:
         # A checkpoint in flight finishes before a pause, and that takes its children.
         if self.signal and not (scope.call and isinstance(self.signal, Suspended)):
@@ -209,8 +228,8 @@ class Execution:
     def _name(self, key: str, label: str) -> str:
         inherited = self.history.inherited.get(key)
         name: str = inherited.fields["name"] if inherited else label
-        while name in self._names:
+        while name.casefold() in self._names:
             count = self._repeats[label] = self._repeats.get(label, 1) + 1
             name = f"{label}_{count}"
-        self._names.add(name)
+        self._names.add(name.casefold())
         return name

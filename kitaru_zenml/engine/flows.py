@@ -12,7 +12,7 @@ from kitaru_zenml.engine.calls import cannot_store
 from kitaru_zenml.engine.execution import Execution
 from kitaru_zenml.engine.history import Entry
 from kitaru_zenml.engine.scopes import Scope
-from kitaru_zenml.engine.signals import Halted, Suspended
+from kitaru_zenml.engine.signals import Halted, Overrun, Suspended
 from kitaru_zenml.engine.values import Unstorable
 
 
@@ -69,6 +69,8 @@ def _end(scope: Scope, result: bytes, error: BaseException | None) -> Ending:
     signal = execution.signal
     if isinstance(signal, Halted):
         raise signal
+    if isinstance(signal, Overrun):
+        error = signal.error
     fields: dict[str, Any] = {}
     if isinstance(signal, KeyboardInterrupt):
         ending = Ending("paused", error=signal)

@@ -35,6 +35,8 @@ class Scope:
     path: str = ""
     # The call whose body this is, or None in the flow's own code.
     call: Entry | None = None
+    # How many bodies lie around it.
+    depth: int = 0
     thread: int = field(default_factory=threading.get_ident)
     tree: TaskTree | None = None
     # Part of a clean-up, which a cancel does not stop.

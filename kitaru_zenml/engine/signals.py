@@ -21,12 +21,18 @@ class Suspended(Signal):
         self.entry = entry
 
 
-class Halted(Signal):
-    """This worker must not go on: the flow diverged, another worker took over, or the store failed."""
-
+class _WithError(Signal):
     def __init__(self, error: KitaruError) -> None:
         super().__init__(str(error))
         self.error = error
+
+
+class Halted(_WithError):
+    """This worker must not go on: the flow diverged, another worker took over, or the store failed."""
+
+
+class Overrun(_WithError):
+    """The flow has passed a limit, and fails. If it could catch that, its loop might never end."""
 
 
 class Cancelled(Signal):

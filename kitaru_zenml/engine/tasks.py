@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from kitaru_zenml.engine import scopes
-from kitaru_zenml.engine.signals import Halted, Suspended
+from kitaru_zenml.engine.signals import Signal
 from kitaru_zenml.errors import KitaruContextError
 
 if TYPE_CHECKING:
@@ -118,7 +118,7 @@ async def shielded(execution: Execution, work: Coroutine[Any, Any, None]) -> Non
         try:
             await asyncio.wait([task])
         except asyncio.CancelledError as error:
-            stopping = execution.cancelled or isinstance(execution.signal, Suspended | Halted)
+            stopping = execution.cancelled or isinstance(execution.signal, Signal)
             if not (cancellation or stopping):
                 task.cancel()
             cancellation = error

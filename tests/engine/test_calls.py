@@ -298,3 +298,14 @@ def test_an_override_replaces_a_result_and_voids_approvals(engine, fx):
     assert fork.run(flow) == "paused"
     fork.answer(flow, False)
     assert (fork.result, fx) == (["other", False, "did b"], ["a", "b", "b"])
+
+
+def test_names_that_differ_in_case_alone_are_numbered_apart(engine):
+    def fetch():
+        pass
+
+    def Fetch():
+        pass
+
+    engine.run(lambda: [checkpoint(function)() for function in (fetch, Fetch)])
+    assert engine.names == ["fetch", "Fetch_2"]
