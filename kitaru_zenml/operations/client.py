@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from kitaru_zenml.authoring.options import Duration
 from kitaru_zenml.backend import connection, runs
 from kitaru_zenml.backend.connection import Connection
 from kitaru_zenml.engine.gates import PendingWait
@@ -17,6 +18,8 @@ from kitaru_zenml.engine.history import History
 from kitaru_zenml.engine.status import ExecutionStatus as Status
 from kitaru_zenml.engine.values import stop_if_importing
 from kitaru_zenml.errors import KitaruNotFoundError, KitaruUsageError
+from kitaru_zenml.operations import deletions
+from kitaru_zenml.operations.deletions import Deletion
 from kitaru_zenml.operations.memories import Memories
 from kitaru_zenml.operations.models import Execution
 from kitaru_zenml.operations.stacks import current_stack
@@ -153,6 +156,29 @@ class Executions:
         process, run = self._worker(detach), runs.find(exec_id)
         control.cancel(run, process)
         return Execution(run.refresh())
+
+    @users_frames
+    def delete(self, exec_id: str, *, dry_run: bool = False, force: bool = False) -> Deletion:
+        """Remove an execution that has ended, with its journal and artifacts.
+
+        `force` is for one whose journal is damaged or is not on this machine, whatever its status.
+        """
+        return deletions.delete(exec_id, dry_run=dry_run, force=force)
+
+    @users_frames
+    def prune(
+        self,
+        *,
+        older_than: Duration | str,
+        flow: str | None = None,
+        status: str | None = None,
+        dry_run: bool = False,
+    ) -> builtins.list[Deletion]:
+        """Delete the executions that ended longer ago than this: a timedelta, seconds, or text like "30d"."""
+        # An empty filter, as from a variable that is not set, must not stand for all.
+        if flow == "":
+            raise KitaruUsageError("The flow's name is empty. To prune all flows, leave it out.")
+        return deletions.prune(older_than, flow, None if status is None else _status(status), dry_run=dry_run)
 
     def _worker(self, detach: bool) -> Process:
         stop_if_importing()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -15,6 +16,7 @@ from kitaru_zenml.engine.journal import Record
 from kitaru_zenml.engine.status import ExecutionStatus as Status
 from kitaru_zenml.engine.usage import Usage
 from kitaru_zenml.engine.values import view
+from kitaru_zenml.errors import KitaruJournalError
 from kitaru_zenml.runtime import answers, artifacts, control
 from kitaru_zenml.runtime.artifacts import ArtifactRef
 
@@ -151,8 +153,11 @@ class Execution:
     def usage(self) -> Usage | None:
         """Tokens and cost of this execution's own model requests, or None if it made none."""
         # A worker publishes the sum when it stops, which spares a list the journals.
-        if (not self._summary or self.status in (Status.RUNNING, Status.CRASHED)) and self._history:
-            return Usage.of(attempt for _, attempt in self._history.attempts)
+        if not self._summary or self.status in (Status.RUNNING, Status.CRASHED):
+            # One journal that cannot be read must not hide every other execution.
+            with suppress(KitaruJournalError) if self._summary else nullcontext():
+                if self._history:
+                    return Usage.of(attempt for _, attempt in self._history.attempts)
         return self.published_usage
 
     @property

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 from kitaru_zenml.backend import runs
+from kitaru_zenml.backend.deletion import original_of
 from kitaru_zenml.backend.memory import Key, Version, newest_of_each, store_of
 from kitaru_zenml.backend.runs import Run
 from kitaru_zenml.engine.execution import Execution
@@ -94,14 +95,20 @@ def all_scopes() -> list[MemoryScopeInfo]:
     return [MemoryScopeInfo(*scope, count) for scope, count in sorted(counts.items())]
 
 
+def settle(run: Run) -> None:
+    """Give a replay the memory that it has inherited, which only its journal can tell."""
+    if original_of(run) and run.journal.exists():
+        _Replay(run).catch_up(History(run.journal.read()))
+
+
 class _Replay:
     """A replay skips its original's writes, so what they put in that execution's own scope is copied."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
         self._waiting: list[Version] = []
-        if original := run.model.original_run:
-            name = _resolve(MemoryScope("execution", str(original.id)), None)
+        if original := original_of(run):
+            name = _resolve(MemoryScope("execution", original), None)
             for newest in newest_of_each(("execution", name)):
                 self._waiting += reversed(Key("execution", name, newest.details["key"]).versions())
 
@@ -136,8 +143,7 @@ def _resolve(scope: MemoryScope, caller: Caller | None) -> str:
     if scope.type == "execution":
         with suppress(KitaruNotFoundError):  # its memory outlives it
             run = runs.find(scope.name)
-            if run.model.original_run and run.journal.exists():
-                _Replay(run).catch_up(History(run.journal.read()))
+            settle(run)
             return run.id
     return scope.name
 

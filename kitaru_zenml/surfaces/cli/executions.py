@@ -17,6 +17,7 @@ group = click.Group("executions", help="Inspect and steer executions. An ID may 
 
 _ID = click.argument("exec_id", metavar="ID")
 _DETACH = click.option("--detach", is_flag=True, help="Run the flow in the background, and return at once.")
+_DRY_RUN = click.option("--dry-run", is_flag=True, help="Show what would be deleted, and change nothing.")
 
 
 @group.command("list")
@@ -132,6 +133,36 @@ def replay(exec_id: str, from_: str, args: str, overrides: str, detach: bool) ->
 def cancel(exec_id: str, detach: bool) -> Result:
     """Stop an execution at its next checkpoint. Its `finally` blocks run."""
     return _outcome(client().executions.cancel(exec_id, detach=detach))
+
+
+@group.command()
+@_ID
+@_DRY_RUN
+@click.option("--force", is_flag=True, help="Even if its journal is damaged, or is not on this machine.")
+@renders
+def delete(exec_id: str, dry_run: bool, force: bool) -> Result:
+    """Delete an execution that has ended, with its journal and artifacts."""
+    from kitaru_zenml.surfaces.cli import views
+
+    done = client().executions.delete(exec_id, dry_run=dry_run, force=force)
+    return Result(lambda: vars(done), lambda: views.deletion(done))
+
+
+@group.command()
+@click.option(
+    "--older-than", metavar="AGE", required=True, help="The time since it ended: 90m, 12h, 30d, 2w."
+)
+@click.option("--flow", help="Only the executions of this flow.")
+@click.option("--status", metavar="STATUS", help="One of completed, failed, cancelled.")
+@_DRY_RUN
+@renders
+def prune(older_than: str, flow: str | None, status: str | None, dry_run: bool) -> Result:
+    """Delete the executions that ended long enough ago."""
+    from kitaru_zenml.surfaces.cli import views
+
+    found = client().executions.prune(older_than=older_than, flow=flow, status=status, dry_run=dry_run)
+    has_errors = any(one.error for one in found)
+    return Result(lambda: [vars(one) for one in found], lambda: views.pruned(found, dry_run), int(has_errors))
 
 
 def _json(text: str, option: str) -> Any:

@@ -7,6 +7,7 @@ from datetime import datetime
 
 from kitaru_zenml.engine.status import ExecutionStatus as Status
 from kitaru_zenml.engine.usage import Usage
+from kitaru_zenml.operations.deletions import Deletion
 from kitaru_zenml.operations.models import CheckpointCall, Execution
 from kitaru_zenml.runtime import notices
 from kitaru_zenml.runtime.artifacts import ArtifactRef
@@ -78,6 +79,22 @@ def outcome(one: Execution) -> None:
     if not one.pending_wait:
         text.line(f"Execution {one.exec_id} is {one.status}. {one.status_reason or ''}".strip())
     _ending(one)
+
+
+def deletion(one: Deletion) -> None:
+    text.line(f"Execution {one.exec_id} of {one.flow_name} {'is' if one.deleted else 'would be'} deleted.")
+
+
+def pruned(found: list[Deletion], dry_run: bool) -> None:
+    if rows := [
+        (one.exec_id, one.flow_name, one.status, _time(one.ended_at)) for one in found if not one.error
+    ]:
+        text.table(("ID", "FLOW", "STATUS", "ENDED"), rows)
+    count = f"{len(rows):,} execution{'' if len(rows) == 1 else 's'}"
+    text.line(f"Would delete {count}." if dry_run else f"Deleted {count}.")
+    for one in found:
+        if one.error:
+            text.line(one.error)
 
 
 def artifacts(found: list[ArtifactRef]) -> None:
