@@ -62,7 +62,10 @@ class Run:
 
     def refresh(self) -> Run:
         with calling_zenml(f"read execution {self.id}") as zen:
-            self.model = zen.zen_store.get_run(self.model.id)
+            try:
+                self.model = zen.zen_store.get_run(self.model.id)
+            except KeyError:
+                raise KitaruNotFoundError(f"Execution {self.id} has been deleted.") from None
         return self
 
     @property
@@ -139,7 +142,7 @@ class Run:
     def status(self) -> Status:
         published = self.published_status
         if published == Status.RUNNING:
-            if not self.awaits_its_job and self.journal.exists() and not self.journal.is_owned():
+            if not self.awaits_its_job and self._is_deserted():
                 # A worker publishes its last status before it lets go, so look again.
                 published = self.refresh().published_status
                 return (
@@ -150,12 +153,18 @@ class Run:
             return Status.RUNNING if self.journal.is_owned() else published
         return published
 
+    def _is_deserted(self) -> bool:
+        try:
+            return self.journal.exists() and not self.journal.is_owned()
+        except KitaruJournalError:  # one damaged lease must not break a list; a resume names the damage
+            return True
+
     def annotate(self, metadata: dict[str, Any], step: UUID | None = None) -> None:
         """Show small JSON values in the metadata of the run, or of one of its steps."""
         kind = MetadataResourceTypes.STEP_RUN if step else MetadataResourceTypes.PIPELINE_RUN
         resource = RunMetadataResource(id=step or self.model.id, type=kind)
         # ZenML's metadata has no type for None.
-        if known := {name: value for name, value in metadata.items() if value is not None}:
+        if known := {metadata_key(name): value for name, value in metadata.items() if value is not None}:
             with calling_zenml(f"record metadata of execution {self.id}") as zen:
                 zen.create_run_metadata(known, [resource])
 
@@ -168,13 +177,15 @@ class Run:
         output: UUID | None = None,
     ) -> None:
         """Publish a status. Only the owner of the journal may."""
-        update = PipelineRunUpdate(
-            status=STATUSES[status][0],
-            status_reason=clip(reason, 255) if reason else None,
+        update = PipelineRunUpdate(status=STATUSES[status][0], status_reason=reason and clip(reason, 255))
+        details = PipelineRunUpdate(
             exception_info=exception_info(error) if error else None,
             outputs={"output": output} if output else None,
         )
         with calling_zenml(f"mark execution {self.id} as {status}") as zen:
+            # Of one update ZenML commits the status first, and nobody comes back to a run that has ended.
+            if error or output:
+                zen.zen_store.update_run(self.model.id, details)
             # The only way out of "failed".
             if self.model.status == Zen.FAILED and status != Status.FAILED:
                 zen.zen_store.update_run(self.model.id, PipelineRunUpdate(status=Zen.RESUMING))
@@ -244,6 +255,11 @@ def clip(text: str, limit: int) -> str:
     """Fit text into one of ZenML's fields, whose limits count bytes on MySQL."""
     data = text.encode(errors="replace")
     return data.decode() if len(data) <= limit else data[: limit - 3].decode(errors="ignore") + "…"
+
+
+def metadata_key(name: str) -> str:
+    """ZenML refuses a colon in a key, so its copy has the full-width one."""
+    return clip(name.replace(":", "\N{FULLWIDTH COLON}"), 1020)[:255]
 
 
 def in_utc(moment: datetime | None) -> datetime | None:

@@ -14,6 +14,7 @@ from zenml.config.step_configurations import Step, StepConfiguration, StepSpec
 from zenml.config.step_run_info import StepRunInfo
 from zenml.enums import (
     ExecutionStatus,
+    MetadataResourceTypes,
     RunWaitConditionResolution,
     RunWaitConditionStatus,
     RunWaitConditionType,
@@ -22,6 +23,7 @@ from zenml.enums import (
 from zenml.exceptions import IllegalOperationError
 from zenml.models import (
     ComponentResponse,
+    RunMetadataResource,
     RunWaitConditionFilter,
     RunWaitConditionRequest,
     RunWaitConditionResolveRequest,
@@ -34,7 +36,7 @@ from zenml.step_operators.base_step_operator import BaseStepOperator
 
 from kitaru_zenml.backend import flavor, internals, step_runs
 from kitaru_zenml.backend.connection import calling_zenml
-from kitaru_zenml.backend.runs import Run, clip, in_utc
+from kitaru_zenml.backend.runs import Run, clip, in_utc, metadata_key
 from kitaru_zenml.engine import gates
 from kitaru_zenml.engine.gates import PendingWait
 from kitaru_zenml.engine.history import Entry
@@ -105,7 +107,7 @@ class KitaruStepOperator(BaseStepOperator):
             "name": condition,
             "question": question,
             "data_schema": schema,
-            "metadata": {clip(key, 255): value for key, value in metadata.items() if value is not None},
+            "metadata": {metadata_key(key): value for key, value in metadata.items() if value is not None},
         }
         with calling_zenml(f"open gate {gate.name}"):
             if self.id != _IN_NO_STACK:
@@ -156,7 +158,7 @@ class KitaruStepOperator(BaseStepOperator):
         if found is None or found.resolution != RunWaitConditionResolution.CONTINUE:
             return None
         answered = in_utc(found.resolved_at)
-        if deadline and (found.result == _EXPIRED or (answered and answered.timestamp() > deadline)):
+        if _has_expired(found, deadline):
             return Reply(expired=True)
         with calling_zenml(f"read who answered gate {condition}") as zen:
             account, by = found.get_body().resolved_by_user_id, None
@@ -168,8 +170,11 @@ class KitaruStepOperator(BaseStepOperator):
             at=answered.timestamp() if answered else None,
         )
 
-    def answer(self, run: Run, value: Any) -> None:
-        self._resolve(run, RunWaitConditionResolution.CONTINUE, value)
+    def answer(self, run: Run, value: Any, deadline: float | None) -> bool:
+        """Gives False if the answer came too late by ZenML's clock, which is the one that counts."""
+        if deadline and value == _EXPIRED:
+            raise KitaruUsageError(f"The answer {_EXPIRED!r} is reserved for a timeout. The gate stays open.")
+        return not _has_expired(self._resolve(run, RunWaitConditionResolution.CONTINUE, value), deadline)
 
     def expire(self, run: Run) -> None:
         self._resolve(run, RunWaitConditionResolution.CONTINUE, _EXPIRED)
@@ -178,19 +183,22 @@ class KitaruStepOperator(BaseStepOperator):
         """Close the open gate unanswered. ZenML stops the run."""
         self._resolve(run, RunWaitConditionResolution.ABORT, None)
 
-    def _resolve(self, run: Run, resolution: RunWaitConditionResolution, result: Any) -> None:
+    def _resolve(
+        self, run: Run, resolution: RunWaitConditionResolution, result: Any
+    ) -> RunWaitConditionResponse:
         pending = run.model.active_wait_condition
         assert pending
         request = RunWaitConditionResolveRequest(resolution=resolution, result=result)
         with calling_zenml(f"close gate {pending.name}") as zen:
             try:
-                zen.zen_store.resolve_run_wait_condition(pending.id, request)
+                closed = zen.zen_store.resolve_run_wait_condition(pending.id, request)
             except IllegalOperationError:
                 found = self._find(run, pending.name)
                 if found and found.status != RunWaitConditionStatus.PENDING:
                     raise KitaruStateError(f"Gate {pending.name} has been answered already.") from None
                 raise
         run.refresh()
+        return closed
 
     def _find(self, run: Run, condition: str) -> RunWaitConditionResponse | None:
         query = RunWaitConditionFilter(
@@ -200,10 +208,19 @@ class KitaruStepOperator(BaseStepOperator):
             return next(iter(zen.zen_store.list_run_wait_conditions(query, hydrate=True).items), None)
 
 
+def _has_expired(closed: RunWaitConditionResponse, deadline: float | None) -> bool:
+    at = in_utc(closed.resolved_at)
+    return bool(deadline and (closed.result == _EXPIRED or (at and at.timestamp() > deadline)))
+
+
 def _create_condition(project: uuid.UUID, run: uuid.UUID, fields: dict[str, Any]) -> None:
-    Client().zen_store.create_run_wait_condition(
+    made = Client().zen_store.create_run_wait_condition(
         RunWaitConditionRequest(project=project, run=run, type=RunWaitConditionType.EXTERNAL_INPUT, **fields)
     )
+    # ZenML commits the metadata afterwards, and does not add to a condition that is there already.
+    if missing := {key: value for key, value in fields["metadata"].items() if key not in made.run_metadata}:
+        resource = RunMetadataResource(id=made.id, type=MetadataResourceTypes.WAIT_CONDITION)
+        Client().create_run_metadata(missing, [resource])
 
 
 def component_in(stack: StackResponse | None) -> ComponentResponse | None:

@@ -15,15 +15,16 @@ import jsonschema
 from kitaru_zenml.backend.runs import Run
 from kitaru_zenml.backend.step_operator import operator_for
 from kitaru_zenml.engine.gates import PendingWait
-from kitaru_zenml.engine.history import History
-from kitaru_zenml.engine.journal import Writer
+from kitaru_zenml.engine.history import Entry, History
+from kitaru_zenml.engine.journal import Record, Writer
 from kitaru_zenml.engine.status import ExecutionStatus as Status
 from kitaru_zenml.errors import (
+    KitaruOwnershipError,
     KitaruStateError,
     KitaruUsageError,
     KitaruWaitValidationError,
 )
-from kitaru_zenml.runtime import notices, standing, worker
+from kitaru_zenml.runtime import notices, recovery, standing, worker
 from kitaru_zenml.runtime.typed_json import as_json
 
 # The size of the column that holds an answer in ZenML's database.
@@ -38,8 +39,8 @@ def answer(
     left_until: float | None,
     by: str | None = None,
     condition: str | None = None,
-) -> str:
-    """Gives the name of the gate that took the answer.
+) -> Record | None:
+    """Gives the journal's record of the answer, if the journal is here.
 
     Until `left_until`, or for good if that is None, a supervisor leaves the resuming to the caller.
     `condition` names the one asking of the gate that the answer is for.
@@ -55,22 +56,26 @@ def answer(
             raise KitaruStateError(f"Gate {name} is no longer open.")
         gate, entry = target(run, history, name), history and standing.open_gate(run, history)
         if gate.is_overdue:
-            assert gate.deadline
+            raise _too_late(run, gate, is_waiting=True)
+        if writer and run.journal.cancel_requested():
             raise KitaruStateError(
-                f"The deadline of gate {gate.name} passed at {notices.moment(gate.deadline)}. "
-                f"To go on without an answer: kitaru executions resume {run.id}"
+                f"Execution {run.id} is being cancelled, so gate {gate.name} takes no answer."
             )
         try:
             jsonschema.validate(value, gate.schema)
         except jsonschema.ValidationError as error:
             raise misfit(gate.name, f"at {error.json_path}, {error.message[:500]}") from None
-        operator_for(run).answer(run, value)
-        if writer and entry:
+        if entry and entry.asked and run.published_status != Status.PAUSED:  # its worker died opening it
+            operator_for(run).open(run, entry.asked.fields["condition"], gate)
+        with recovery.advising(lambda: recovery.command(run, "resume")):  # the answer may have arrived
+            if not operator_for(run).answer(run, value, gate.deadline.timestamp() if gate.deadline else None):
+                raise _too_late(run, gate, is_waiting=True)
+            if not (writer and entry):
+                return None
             who = by or f"{_user()} on {socket.gethostname()}"
-            writer.append(
+            return writer.append(
                 "answered", {"key": entry.key, "by": who, "at": time.time(), "left_until": left_until}
             )
-    return gate.name
 
 
 def _user() -> str:
@@ -84,6 +89,24 @@ def misfit(gate: str, reason: str) -> KitaruWaitValidationError:
     return KitaruWaitValidationError(f"The answer does not fit gate {gate}: {reason}. The gate stays open.")
 
 
+def _too_late(run: Run, gate: PendingWait, *, is_waiting: bool) -> KitaruStateError:
+    assert gate.deadline
+    advice = f" To go on without an answer: kitaru executions resume {run.id}" if is_waiting else ""
+    return KitaruStateError(
+        f"The deadline of gate {gate.name} passed at {notices.moment(gate.deadline)}.{advice}"
+    )
+
+
+def _how_it_closed(run: Run, entry: Entry) -> str:
+    if entry.asked:
+        reply = operator_for(run).reply(run, entry.asked.fields["condition"], entry.asked.fields["deadline"])
+        if reply is None:
+            return f"Gate {entry.name} of execution {run.id} is not open: it is {run.published_status}."
+        if reply.expired:
+            return str(_too_late(run, PendingWait.of(entry), is_waiting=not entry.outcome))
+    return f"Gate {entry.name} of execution {run.id} has been answered already."
+
+
 def target(run: Run, history: History | None, name: str | None) -> PendingWait:
     """The open gate, provided that it is surely the one that the caller means."""
     gate = pending(run, history)
@@ -91,9 +114,7 @@ def target(run: Run, history: History | None, name: str | None) -> PendingWait:
     others = [other for other, entry in gates.items() if entry.askings and (not gate or other != gate.name)]
     if name in others or (name is None and gate is None and others):
         advice = f" Gate {gate.name} is open." if gate else ""
-        raise KitaruStateError(
-            f"Gate {name or others[-1]} of execution {run.id} has been answered already.{advice}"
-        )
+        raise KitaruStateError(_how_it_closed(run, gates[name or others[-1]]) + advice)
     if gate is None:
         raise KitaruStateError(f"Execution {run.id} has no open gate: it is {run.published_status}.")
     if name is not None and name != gate.name:
@@ -123,7 +144,16 @@ def _alone(run: Run, name: str | None) -> Iterator[Writer | None]:
     if not run.journal.exists():
         yield None
         return
-    if operator_for(run).open_condition(run.refresh()) is None:
-        target(run, History(run.journal.read()), name)  # raises, and stands in no worker's way
-    with worker.own(run) as writer:
+    _require_open(run, name)  # first, so as to stand in no worker's way
+    try:
+        writer = worker.own(run)
+    except KitaruOwnershipError:
+        _require_open(run, name)
+        raise
+    with writer:
         yield writer
+
+
+def _require_open(run: Run, name: str | None) -> None:
+    if operator_for(run).open_condition(run.refresh()) is None:
+        target(run, History(run.journal.read()), name)  # raises, with the reason

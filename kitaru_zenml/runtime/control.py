@@ -7,9 +7,10 @@ from typing import Any
 
 from kitaru_zenml.backend.runs import Run
 from kitaru_zenml.engine.history import History
+from kitaru_zenml.engine.journal import Record
 from kitaru_zenml.engine.status import ExecutionStatus as Status
 from kitaru_zenml.errors import KitaruStateError
-from kitaru_zenml.runtime import answers, dispatch, remote, standing, starts
+from kitaru_zenml.runtime import answers, dispatch, recovery, remote, standing, starts
 from kitaru_zenml.runtime.dispatch import Process
 from kitaru_zenml.runtime.launch import Launch
 from kitaru_zenml.runtime.standing import Action
@@ -31,11 +32,19 @@ def carry_on(run: Run, action: Action, process: Process) -> None:
     if found == Status.RUNNING:
         found = Status.CRASHED if run.has_late_job else run.status()
     standing.check(run, found, action, history)
+    if action == "retry" and run.status() == Status.FAILED:
+        # It came too late for the worker that failed. The new worker could not tell it from a new one.
+        run.journal.files.remove("cancel")
     dispatch.run_worker(run, action, history, process)
 
 
 def answer_and_resume(run: Run, value: Any, name: str | None, process: Process) -> None:
-    gate = answers.answer(run, value, name, left_until=time.time() + _OWN_RESUME)
+    given = answers.answer(run, value, name, left_until=time.time() + _OWN_RESUME)
+    with recovery.advising(lambda: recovery.command(run, "resume")):
+        _resume_after(run, given, process)
+
+
+def _resume_after(run: Run, given: Record | None, process: Process) -> None:
     try:
         carry_on(run, "resume", process)
     except KitaruStateError as error:
@@ -45,14 +54,11 @@ def answer_and_resume(run: Run, value: Any, name: str | None, process: Process) 
                 f"The answer is recorded, but the execution has not resumed. {error}"
             ) from error
     # A validator of the schema's class can run only in the flow's process.
-    entry = history_of(run).named(gate, ["gate"])
-    if (
-        process != "detached"
-        and not entry.outcome
-        and entry.attempts
-        and entry.attempts[-1].kind == "rejected"
-    ):
-        raise answers.misfit(gate, entry.attempts[-1].fields["reason"])
+    if given and process != "detached":
+        entry = history_of(run).calls[given.fields["key"]]
+        verdict = next((attempt for attempt in entry.attempts if attempt.seq > given.seq), None)
+        if verdict and verdict.kind == "rejected":
+            raise answers.misfit(entry.name, verdict.fields["reason"])
 
 
 def replay(
@@ -81,7 +87,8 @@ def cancel(run: Run, process: Process) -> None:
         raise standing.refusal(run, status, "cancel")
     is_repeated = journal.cancel_requested()
     journal.request_cancel()
-    if run.is_queued and not run.is_local:
+    # The flow may have paused since, too early to see the request.
+    if run.refresh().is_queued and not run.is_local:
         has_begun = bool(history_of(run).calls)
         if not has_begun or (is_repeated and run.has_late_job):
             remote.cancel_without_job(run, skips_cleanup=has_begun)
@@ -96,3 +103,5 @@ def cancel(run: Run, process: Process) -> None:
     deadline = time.monotonic() + _CANCEL_PATIENCE
     while process != "detached" and journal.is_owned() and time.monotonic() < deadline:
         time.sleep(0.05)
+    if (status := run.refresh().status()) in (Status.COMPLETED, Status.FAILED):
+        raise standing.refusal(run, status, "cancel")

@@ -11,7 +11,7 @@ from kitaru_zenml.engine.flows import Ending
 from kitaru_zenml.engine.history import History
 from kitaru_zenml.engine.journal import Writer
 from kitaru_zenml.errors import KitaruError, KitaruStateError
-from kitaru_zenml.runtime import children, environment, remote, threads, worker
+from kitaru_zenml.runtime import children, environment, remote, standing, threads, worker
 from kitaru_zenml.runtime.environment import Environment
 from kitaru_zenml.runtime.launch import Launch
 from kitaru_zenml.runtime.programs import Program
@@ -44,7 +44,11 @@ def run_worker(
     if process == "detached":
         if not launch.is_importable:
             raise KitaruStateError(f"Another process cannot import {launch.flow}, so it cannot run detached.")
-        children.detach(run, action, launch, writer)
+        # Nobody hears of it if the worker is refused, so what can be checked is checked here, as the owner.
+        with writer or worker.own(run) as held:
+            if not writer:
+                standing.check_as_owner(run.refresh(), action, History(held.records))
+            children.detach(run, action, launch, held)
         return None
     if "<" in launch.flow:
         program = program or local_programs.get(run.id)

@@ -45,9 +45,19 @@ def open_gate(run: Run, history: History) -> Entry | None:
     )
 
 
+def _paused_at(history: History) -> Entry | None:
+    return history.calls.get(history.end.fields.get("waiting", "")) if history.end else None
+
+
+def has_timed_out(run: Run, history: History) -> bool:
+    """Whether the execution is at a gate whose deadline has passed. A late answer may have closed it."""
+    entry = open_gate(run, history) or _paused_at(history)
+    return bool(entry and not entry.outcome and not entry.answered and PendingWait.of(entry).is_overdue)
+
+
 def wakes_at(history: History) -> float | None:
     """When the timer that paused the execution is due."""
-    entry = history.calls.get(history.end.fields.get("waiting", "")) if history.end else None
+    entry = _paused_at(history)
     return entry.details["until"] if entry and entry.kind == "timer" and not entry.outcome else None
 
 
@@ -68,6 +78,12 @@ def check(run: Run, status: Status, action: Action, history: History) -> None:
         raise refusal(run, status, action)
     if action == "resume" and status == Status.PAUSED and (reason := hindrance(run, history)):
         raise KitaruStateError(f"There is nothing to resume yet. {reason}")
+
+
+def check_as_owner(run: Run, action: Action, history: History) -> None:
+    """If ZenML calls it running although the caller owns it, its last worker is gone."""
+    found = run.published_status
+    check(run, Status.CRASHED if found == Status.RUNNING else found, action, history)
 
 
 def refusal(run: Run, status: Status, action: str) -> KitaruStateError:

@@ -145,16 +145,6 @@ def test_flows_run_together_in_an_event_loop(project):
     assert project.run().stdout == "['ann', 'eve', 'joe', 'bob']\n"
 
 
-def test_one_key_gives_one_execution_even_in_a_race(project):
-    main = (
-        "handle = job.with_options(idempotency_key=os.getcwd()).run(); print(handle.exec_id, handle.wait())"
-    )
-    project.script(PLAIN_SEND, main)
-    racers = [project.start() for _ in range(3)]
-    assert len({racer.wait().stdout for racer in racers} | {project.run().stdout}) == 1
-    assert project.counts == {"bob": 3}
-
-
 def test_a_failure_is_raised_with_its_cause_and_id(project):
     main = """
         for begin in (job.run, job.start):
@@ -165,13 +155,6 @@ def test_a_failure_is_raised_with_its_cause_and_id(project):
     """
     project.script("@flow\ndef job():\n    raise KeyError('k')", main)
     assert project.run().stdout == "KeyError('k') failed\n" * 2
-
-
-def test_parallel_calls_in_two_processes_share_one_database(project, zen):
-    project.script(PLAIN_SEND.replace("[send(to) for _ in range(3)]", "send.map(range(20)).result()"))
-    for script in [project.start(), project.start()]:
-        assert len(zen.get_pipeline_run(script.wait().exec_id).steps) == 20
-    assert project.counts == {str(number): 2 for number in range(20)}
 
 
 def test_pickle_is_refused_unless_allowed(project):

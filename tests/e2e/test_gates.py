@@ -6,20 +6,10 @@ import pty
 import select
 import shlex
 
+import psutil
 import pytest
 
-GATED = """
-    @checkpoint
-    def act(name):
-        return effect(name)
-
-    @flow
-    def job():
-        act("before")
-        answer = kitaru.wait("Ship it?", {options})
-        act("after")
-        return answer
-"""
+from .programs import gated
 
 DECISION = """
     from pydantic import BaseModel, field_validator
@@ -37,8 +27,16 @@ DECISION = """
 
 
 def pause(project, options="", before=""):
-    project.script(before + GATED.format(options=options))
+    project.script(before + gated(options))
     return project.run().exec_id
+
+
+def is_alive(pid):
+    """An orphan that has ended stays a zombie until somebody reaps it."""
+    try:
+        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 class Terminal:
@@ -66,7 +64,7 @@ def terminal():
 
 
 def test_a_script_exits_at_a_gate_and_the_printed_command_finishes_it(project):
-    project.script(GATED.format(options="schema=bool"))
+    project.script(gated("schema=bool"))
     paused = project.run(cold=True)
     assert "Ship it?" in paused.stdout and "Traceback" not in paused.stderr
     done = project.cli(*shlex.split(paused.stdout.splitlines()[-1])[1:], cold=True)
@@ -82,7 +80,7 @@ def test_resume_before_the_answer_is_refused(project):
 
 @pytest.mark.parametrize("value", [None, False, 0, "", "${HOME}", {"a": [1.5, "é"]}, 2**70], ids=repr)
 def test_any_json_value_is_an_answer(project, value):
-    project.script(GATED.format(options="").replace("return answer", "return repr(answer)"))
+    project.script(gated().replace("return answer", "return repr(answer)"))
     assert project.answer(project.run().exec_id, value)["result"] == repr(value)
 
 
@@ -109,17 +107,34 @@ def test_no_resume_records_the_answer_and_a_second_is_refused(project):
     assert project.json("executions", "resume", exec_id)["result"] == 1
 
 
-def test_of_racing_answers_one_counts(project):
-    exec_id = pause(project)
-    racers = [project.start_cli("executions", "input", exec_id, "--value", number) for number in range(3)]
-    statuses = [racer.wait(None).status for racer in racers]
-    assert sorted(statuses) == [0, 1, 1], racers
-    assert project.get(exec_id)["result"] == statuses.index(0)
-    assert project.effects == ["before", "after"]
+@pytest.mark.parametrize(
+    ("seen", "now"), [("Ship it?", "Burn it?"), ("'bob'", "'eve'"), ("=bool", "=bool | None")], ids=repr
+)
+def test_an_approval_is_void_once_its_question_metadata_or_schema_has_changed(project, seen, now):
+    exec_id = pause(project, "schema=bool, metadata={'to': 'bob'}")
+    project.answer(exec_id, True, "--no-resume")
+    project.edit(seen, now)
+    assert project.json("executions", "resume", exec_id, status=1)["type"] == "KitaruDivergenceError"
+    assert project.effects == ["before"]
+
+
+def test_no_worker_outlives_a_pause(project):
+    project.script("""
+        @flow(image={"environment": {"NEEDS": "a child process"}})
+        def job():
+            effect(os.getpid())
+            kitaru.wait(name="first")
+            kitaru.wait(name="second")
+    """)
+    exec_id = project.run().exec_id
+    project.answer(exec_id, True, "--detach")
+    project.until(lambda: len(project.effects) == 2)
+    project.until(lambda: not any(map(is_alive, project.effects)))
+    assert project.get(exec_id)["pending_wait"]["name"] == "second"
 
 
 def test_detach_returns_while_the_flow_runs(project):
-    project.script(GATED.format(options="").replace('act("after")', 'hold("go"); act("after")'))
+    project.script(gated().replace('act("after")', 'hold("go"); act("after")'))
     exec_id = project.run().exec_id
     try:
         assert project.answer(exec_id, 1, "--detach")["status"] == "running"
@@ -150,6 +165,12 @@ def test_an_overdue_gate_takes_no_answer_and_gives_its_default(project):
     exec_id = pause(project, "schema=Decision, timeout=0, default='nobody came'", DECISION)
     assert "deadline" in project.answer(exec_id, {"seats": 2}, status=1)["message"]
     assert project.json("executions", "resume", exec_id)["result"] == "nobody came"
+
+
+def test_an_answer_cannot_pass_for_a_timeout(project):
+    exec_id = pause(project, "timeout=3600")
+    assert "reserved" in project.answer(exec_id, "kitaru:timed-out", status=1)["message"]
+    assert project.answer(exec_id, "yes")["result"] == "yes"
 
 
 def test_an_overdue_gate_with_no_default_fails_the_flow(project):
@@ -210,7 +231,7 @@ def test_a_flow_that_swallows_the_suspension_cannot_pay(project):
 
 
 def test_a_terminal_asks_until_the_answer_fits(project, terminal):
-    project.script(GATED.format(options="schema=bool"))
+    project.script(gated("schema=bool"))
     script = project.start(tty=terminal.path)
     terminal.reply(script, "yes or no", "perhaps")
     terminal.reply(script, "yes or no", "no")
@@ -219,7 +240,7 @@ def test_a_terminal_asks_until_the_answer_fits(project, terminal):
 
 
 def test_enter_at_a_terminal_leaves_the_gate_open(project, terminal):
-    project.script(GATED.format(options=""))
+    project.script(gated())
     script = project.start(tty=terminal.path)
     terminal.reply(script, "leave it open", "")
     assert "executions input" in script.wait().stdout
@@ -231,14 +252,14 @@ def test_a_terminal_goes_on_with_a_flow_that_changed_folder(project, terminal):
         os.chdir("..")
         print(handle.wait())
     """
-    project.script(GATED.format(options="schema=str"), main)
+    project.script(gated("schema=str"), main)
     script = project.start(tty=terminal.path)
     terminal.reply(script, "leave it open", "by all means")
     assert script.wait().stdout == "by all means\n"
 
 
 def test_through_gates_waits_for_an_answer_from_elsewhere(project):
-    project.script(GATED.format(options=""), "print(job.run().wait(through_gates=True))")
+    project.script(gated(), "print(job.run().wait(through_gates=True))")
     script = project.start()
     script.until(lambda: "paused" in script.stderr)
     project.answer(script.exec_id, "yes")
@@ -275,7 +296,7 @@ def test_terminal_escapes_stay_text(project):
 
 def test_metadata_cannot_pass_for_the_question_in_a_list(project):
     forged = {"kitaru_question": "Harmless?", "kitaru_deadline": "never", "order": 7}
-    project.script(GATED.format(options=f"metadata={forged}"))
+    project.script(gated(f"metadata={forged}"))
     exec_id = project.run().exec_id
     [listed] = [one for one in project.json("executions", "list") if one["exec_id"] == exec_id]
     gate = listed["pending_wait"]

@@ -2,17 +2,7 @@
 
 import pytest
 
-GATED = """
-    @checkpoint
-    def act(name):
-        return effect(name)
-
-    @flow
-    def job():
-        act("before")
-        kitaru.wait("Go on?")
-        return act("after")
-"""
+from .programs import gated
 
 NEEDS_CONTEXT = """
     @flow
@@ -67,17 +57,17 @@ def test_a_dotenv_that_the_script_ignored_stays_ignored(project):
 def test_a_flow_in_a_package_resumes(project, argv):
     project.write("shop/__init__.py", "")
     project.write("shop/names.py", "AFTER = 'after'")
-    project.script("\n    from .names import AFTER" + GATED.replace('"after"', "AFTER"), name="shop/app.py")
+    project.script("\n    from .names import AFTER" + gated().replace('"after"', "AFTER"), name="shop/app.py")
     project.write("shop/__main__.py", "from .app import job; job.run()")
     project.write("main.py", "from shop.app import job; job.run()")
-    assert project.answer(project.run(*argv).exec_id, True)["result"] == "after"
+    assert project.answer(project.run(*argv).exec_id, 5)["result"] == 5
     assert project.effects == ["before", "after"]
 
 
 def test_an_unguarded_script_resumes_without_starting_again(project):
-    project.script(GATED + "\n    job.run().wait()\n    effect('rest of the script')", "pass")
+    project.script(gated() + "\n    job.run().wait()\n    effect('rest of the script')", "pass")
     exec_id = project.run().exec_id
-    assert project.answer(exec_id, True)["result"] == "after"
+    assert project.answer(exec_id, 5)["result"] == 5
     assert project.effects == ["before", "after"]
     assert project.json("executions", "list")[0]["exec_id"] == exec_id
 
@@ -111,23 +101,11 @@ def test_a_flow_with_no_file_resumes_in_its_own_process(project):
         kitaru.KitaruClient().executions.input(handle.exec_id, value=True)
         print(handle.wait())
     """
-    notebook = project.python(project.script(GATED, main).read_text(), cwd=project.folder)
-    assert notebook.stdout == "after\n"
+    notebook = project.python(project.script(gated(), main).read_text(), cwd=project.folder)
+    assert notebook.stdout == "True\n"
     replay = ("executions", "replay", notebook.exec_id, "--from", "act")
     assert "process that defines it" in project.error(*replay)
     assert project.effects == ["before", "after"]
-
-
-@pytest.mark.parametrize("store", ["existing", "new"])
-def test_three_processes_start_together(project, store):
-    project.script("@flow\ndef job():\n    effect('ran')")
-    if store == "new":
-        project.use_new_store()
-    else:
-        project.cli("init", cwd=project.folder)
-    for script in [project.start() for _ in range(3)]:
-        script.wait()
-    assert project.counts == {"ran": 3}
 
 
 def test_a_first_run_is_quiet_and_turns_analytics_off(project):

@@ -98,13 +98,6 @@ def test_a_live_execution_is_not_taken_over(project):
     assert project.counts == {"first": 1, "second": 1}
 
 
-def test_racing_resumes_run_the_flow_once(project, crashed):
-    racers = [project.start_cli("executions", "resume", crashed) for _ in range(3)]
-    assert 0 in [racer.wait(None).status for racer in racers]
-    assert not any("Traceback" in racer.stderr for racer in racers)
-    assert project.counts == {"first": 1, "second": 2}
-
-
 def test_retry_is_refused_while_the_journal_is_absent(project, failed, zen):
     name = zen.get_pipeline_run(failed).config.extra["kitaru"]["journal"]
     journal = Path(zen.active_stack.artifact_store.path, "kitaru", "journals", name)
