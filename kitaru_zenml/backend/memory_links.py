@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import uuid
 from contextlib import suppress
 from uuid import UUID
 
@@ -20,7 +19,9 @@ from zenml.models import (
     PipelineRunRequest,
     PipelineRunUpdate,
     PipelineSnapshotRequest,
+    StepRunFilter,
     StepRunRequest,
+    StepRunUpdate,
 )
 from zenml.utils.time_utils import utc_now
 
@@ -37,34 +38,39 @@ def link(version: ArtifactVersionResponse) -> bool:
         return True
     try:
         _add_step(version)
-    except KeyError:
+    except Exception:
         try:
-            client().zen_store.get_artifact_version(version.id, hydrate=False)
+            version = client().zen_store.get_artifact_version(version.id)
         except KeyError:
             return False
-        _run.cache_clear()  # then it is the run that has been deleted
-        _add_step(version)
+        if not version.producer_step_run_id:  # or else another process has linked it at the same moment
+            _run.cache_clear()  # the run may have been deleted
+            _add_step(version)
     return True
 
 
 def _add_step(version: ArtifactVersionResponse) -> None:
     """A step for each version, since ZenML loads all of a step's outputs whenever it gains one."""
-    # Not named for the version: a process may die between ZenML's commits of the step and of its output.
-    name, now = f"write_{uuid.uuid4().hex}", utc_now()
+    store, run, outputs = client().zen_store, _run(version.project_id), {"value": [version.id]}
+    name, now = f"write_{version.id.hex}", utc_now()
     config = StepConfiguration(name="write", outputs={"value": ArtifactConfiguration(materializer_source=())})
     spec = StepSpec(source=source_of("kitaru.memory:set"), invocation_id=name, upstream_steps=[])
-    client().zen_store.create_run_step(
-        StepRunRequest(
-            project=version.project_id,
-            pipeline_run_id=_run(version.project_id),
-            name=name,
-            start_time=now,
-            end_time=now,
-            status=ExecutionStatus.COMPLETED,
-            outputs={"value": [version.id]},
-            dynamic_config=Step(spec=spec, config=config, step_config_overrides=config),
-        )
+    request = StepRunRequest(
+        project=version.project_id,
+        pipeline_run_id=run,
+        name=name,
+        start_time=now,
+        end_time=now,
+        status=ExecutionStatus.COMPLETED,
+        outputs=outputs,
+        dynamic_config=Step(spec=spec, config=config, step_config_overrides=config),
     )
+    try:
+        store.create_run_step(request)
+    except EntityExistsError:
+        # Its maker is between ZenML's commits of the step and of its output, or has died there.
+        query = StepRunFilter(project=version.project_id, pipeline_run_id=run, name=f"equals:{name}")
+        store.update_run_step(store.list_run_steps(query).items[0].id, StepRunUpdate(outputs=outputs))
 
 
 @functools.cache
