@@ -1,4 +1,4 @@
-"""A cancel at every boundary of a run, for each driver of `test_scenarios.py`, on the engine alone."""
+"""A cancel or a takeover at every boundary, for each driver of `test_scenarios.py`, on the engine alone."""
 
 import asyncio
 import runpy
@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 import kitaru
+from kitaru_zenml.errors import KitaruOwnershipError
 
 DRIVERS = sorted((Path(__file__).parent / "programs").glob("*_driver.py"))
 CALLS = ["request 1", "search", "request 2", "pay", "request 3"]
@@ -86,6 +87,21 @@ def test_the_call_in_flight_ends_and_only_the_clean_up_follows(engine, job, duri
     assert engine.run(job.flow) == "cancelled", engine.ending
     assert job.effects == [*CALLS[: CALLS.index(during) + 1], "release"]
     assert {record.kind for _, record in engine.history.attempts} == {"done"}
+
+
+@pytest.mark.parametrize("during", CALLS)
+def test_a_worker_that_is_replaced_in_a_call_stops_whatever_the_framework_makes_of_it(engine, job, during):
+    def happen(what):
+        job.effects.append(what)
+        if what == during:
+            engine.crash()
+            job.step("nested")
+        return what
+
+    job.happen = happen
+    with pytest.raises(KitaruOwnershipError):
+        engine.run(job.flow)
+    assert (job.effects, engine.history.end) == (CALLS[: CALLS.index(during) + 1], None)
 
 
 def test_a_cancel_at_an_approval_cleans_up_and_does_not_call_the_tool(engine, job):

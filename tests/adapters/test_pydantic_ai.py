@@ -214,6 +214,41 @@ def test_an_unstorable_result_fails_once(engine, ran):
     assert ran == ["give"]
 
 
+def test_a_huge_result_is_stored_whole(engine, ran):
+    page = "0123456789" * 1_000_000
+
+    def give():
+        ran.append("give")
+        return page
+
+    agent = KitaruAgent(Script([("give", {})]).agent(give), tool_checkpoint_config=AT_ONCE)
+    assert twice(engine, lambda: agent.run_sync("go").output == page) == [True, True]
+    assert ran == ["give"]
+
+
+@pytest.mark.parametrize("warmth", [[True, False], [False, True]], ids=["warm first", "cold first"])
+def test_an_mcp_tool_cache_may_be_warm_in_one_worker_and_cold_in_the_next(engine, ran, warmth):
+    from mcp.server.mcpserver import MCPServer
+    from pydantic_ai.mcp import MCPToolset
+
+    server, script = MCPServer("shop"), Script([("order", {"item": "tea"})], [("order", {"item": "jam"})])
+    workers = iter(warmth)
+
+    @server.tool()
+    def order(item: str) -> str:
+        ran.append(item)
+        return item.upper()
+
+    async def work():
+        async with MCPToolset(server, id="shop") as toolset:
+            if next(workers):
+                await toolset.list_tools()
+            return (await KitaruAgent(script.agent(toolsets=[toolset])).run("go")).output
+
+    assert twice(engine, lambda: asyncio.run(work())) == ["TEA JAM", "TEA JAM"]
+    assert (ran, script.requests) == (["tea", "jam"], 3)
+
+
 def test_model_retry_runs_the_body_once(engine, ran):
     def picky():
         ran.append("picky")

@@ -202,6 +202,64 @@ def test_an_uncaught_failure_shows_the_users_frames_and_no_secret(project):
     assert "ValueError: refused ***" in shown and "not-a-real-key" not in shown
 
 
+NESTED = """
+from dataclasses import dataclass
+from pydantic_ai import Agent, ModelResponse, RunContext, TextPart, ToolCallPart
+from pydantic_ai import UsageLimitExceeded, UsageLimits
+from pydantic_ai.models.function import FunctionModel
+from pydantic_ai.usage import RunUsage
+from kitaru.adapters.pydantic_ai import KitaruAgent
+
+@dataclass
+class Customer:
+    name: str
+    tags: frozenset
+
+def think(messages, info):
+    question = effect(messages[0].parts[0].content)
+    if question == "ann 2":
+        hold("go")
+    return ModelResponse([TextPart(question)])
+
+def lead(messages, info):
+    effect("lead")
+    return ModelResponse([ToolCallPart("consult", {"turn": len(messages) // 2 + 1})])
+
+helper = KitaruAgent(Agent(FunctionModel(think), name="helper"))
+
+async def consult(ctx: RunContext[Customer], turn: int):
+    return (await helper.run(f"{ctx.deps.name} {turn}", usage=ctx.usage)).output
+
+boss = KitaruAgent(Agent(FunctionModel(lead), name="boss", tools=[consult]))
+
+@checkpoint
+def look_up(customer):
+    return effect(f"found {customer.name}")
+
+@flow
+def job(name):
+    customer, usage = Customer(name, frozenset("abcdefghijklmnop")), RunUsage()
+    look_up(customer)
+    try:
+        boss.run_sync("go", deps=customer, usage=usage, usage_limits=UsageLimits(request_limit=6))
+    except UsageLimitExceeded:
+        return [usage.requests, usage.tool_calls, usage.input_tokens, usage.output_tokens]
+"""
+
+
+def test_a_crash_in_a_nested_agent_and_another_hash_seed_change_neither_usage_nor_limits(project):
+    project.script(NESTED, "print(job.run('bob').wait(), flush=True); job.run('ann')")
+    process = project.held("go").kill()
+    project.set("go")
+    killed = process.stderr.rpartition("started (")[2][:36]
+    resumed = project.json("executions", "resume", killed, env={"PYTHONHASHSEED": "7"}, cold=True)
+
+    assert (resumed["result"], resumed["result"][:2]) == (json.loads(process.stdout), [6, 3])
+    assert resumed["usage"] == project.get(process.exec_id)["usage"]
+    once = ["found bob", "bob 1", "bob 2", "bob 3", "found ann", "ann 1", "ann 3"]
+    assert project.counts == dict.fromkeys(once, 1) | {"ann 2": 2, "lead": 6}
+
+
 STANDALONE = """
 from pydantic_ai import Agent, RunContext, Tool
 from pydantic_ai.models.test import TestModel

@@ -186,7 +186,6 @@ def test_a_token_shows_before_its_checkpoint_ends(trial, project):
 
 
 def test_the_tools_of_an_mcp_server(trial):
-    """The first process has listed the tools before, and the second has not."""
     turns = [[("order", {"item": "tea"})], [("order", {"item": "jam"})]]
     trial.stop_before("request 2")
     trial.kill_at("request 2", trial.start(f"SCENARIO = Scenario({turns}, mcp_server='shop_server.py')"))
