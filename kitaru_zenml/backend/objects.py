@@ -5,11 +5,13 @@ from __future__ import annotations
 import functools
 import hashlib
 import posixpath
+import re
 import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import PureWindowsPath
 from typing import Any
 
 from zenml.artifact_stores import BaseArtifactStore
@@ -18,11 +20,19 @@ from zenml.materializers.base_materializer import BaseMaterializer
 from zenml.materializers.cloudpickle_materializer import CloudpickleMaterializer
 from zenml.materializers.materializer_registry import materializer_registry
 
-from kitaru_zenml.engine.journal import Files, LocalFiles
+from kitaru_zenml.engine.journal import Files, LocalFiles, shapes
 from kitaru_zenml.engine.values import Modules, Unstorable, foreign_references
 from kitaru_zenml.errors import KitaruSerializationError
 
 _NO_PICKLE = "it would take pickle, which can run any code. `allow_pickle=True` on the flow permits that"
+_REFERENCE = shapes.Shape(
+    {
+        "type": shapes.text,
+        "materializer": shapes.text,
+        "folder": lambda name: shapes.text(name) and bool(re.fullmatch(r"[0-9a-f]{32}", name)),
+        "files": shapes.mapping,
+    }
+)
 
 _pickle_forbidden: ContextVar[bool] = ContextVar("kitaru_pickle_forbidden", default=False)
 
@@ -55,14 +65,17 @@ class Objects:
         return _checksum(repr(sorted(checksums.items())).encode())
 
     def load(self, reference: Any) -> Any:
-        folder = self._files.under(f"objects/{reference['folder']}")
+        folder = self._files.under(_folder_of(reference))
         for path, checksum in reference["files"].items():
             if _checksum(folder.read(path)) != checksum:
                 raise KitaruSerializationError(f"The stored file {folder.uri}/{path} is damaged.")
         kind, materializer = (self._modules.find(reference[name]) for name in ("type", "materializer"))
         if not (isinstance(materializer, type) and issubclass(materializer, BaseMaterializer)):
             raise KitaruSerializationError(f"{reference['materializer']} is not a materializer.")
-        assert isinstance(kind, type)
+        if not (isinstance(kind, type) and _would_save(materializer, kind)):
+            raise KitaruSerializationError(
+                f"{reference['materializer']} is not what Kitaru stores {reference['type']} with."
+            )
         with _watching_pickle(self._allow_pickle):
             value = materializer(folder.uri, self._store).load(kind)
         if type(value) is not kind:
@@ -94,22 +107,47 @@ class Objects:
 def copy_objects(data: bytes, source: Files, target: Files) -> None:
     """Copy the files that an encoded value names, so that it stands without its source."""
     for reference in foreign_references(data):
-        folder = f"objects/{reference['folder']}"
-        copy_files(reference, source, target.under(folder))
+        copy_files(reference, source, target.under(_folder_of(reference)))
 
 
 def copy_files(reference: Any, source: Files, target: Files) -> None:
+    folder = _folder_of(reference)
     for path in reference["files"]:
-        target.write(path, source.read(f"objects/{reference['folder']}/{path}"))
+        target.write(path, source.read(f"{folder}/{path}"))
+
+
+def _folder_of(reference: Any) -> str:
+    """Checks first that the reference names nothing outside its own folder."""
+    if not (_REFERENCE(reference) and all(map(_stays_inside, reference["files"]))):
+        raise KitaruSerializationError("A stored value has a malformed reference to its files.")
+    return f"objects/{reference['folder']}"
+
+
+def _stays_inside(path: str) -> bool:
+    return not (PureWindowsPath(path).anchor or ".." in PureWindowsPath(path).parts)  # either kind of slash
+
+
+def _would_save(materializer: type[BaseMaterializer], kind: type) -> bool:
+    if materializer is CloudpickleMaterializer:
+        return True  # unless the flow allows pickle, the audit hook stops it
+    # Such as ZenML's for containers, which imports and calls whatever its files name.
+    if _is_stock(materializer):
+        return False
+    # One for any object, as our own for artifacts is, was never chosen for a type.
+    fits = materializer.can_save_type(kind) and object not in materializer.ASSOCIATED_TYPES
+    return fits or materializer_registry[kind] is materializer
+
+
+def _is_stock(materializer: type[BaseMaterializer]) -> bool:
+    module = materializer.__module__
+    return module.startswith("zenml.materializers.") and not module.endswith("structured_string_materializer")
 
 
 def _materializer_for(kind: type, allow_pickle: bool) -> type[BaseMaterializer]:
     _activate_integrations()
     materializer = materializer_registry[kind]
     # What ZenML's own would take here is a subclass of a type that the codec knows, and they lose its state.
-    if materializer.__module__.startswith("zenml.materializers.") and not (
-        materializer.__module__.endswith("structured_string_materializer")
-    ):
+    if _is_stock(materializer):
         if allow_pickle:
             return CloudpickleMaterializer
         raise Unstorable(

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from kitaru_zenml.engine import record_shapes
 from kitaru_zenml.engine.journal import Record
 from kitaru_zenml.errors import KitaruJournalError, KitaruNotFoundError
 
@@ -70,8 +71,10 @@ class History:
         start = next(remaining, None)
         if start is None or start.kind != "start":
             raise KitaruJournalError("The journal has lost its first record.")
+        record_shapes.check(start, self)
         self.start = start
         for record in remaining:
+            record_shapes.check(record, self)
             self.apply(record)
 
     def apply(self, record: Record) -> None:
@@ -139,8 +142,14 @@ class History:
 
     def behind(self, failure: Record) -> list[Entry]:
         """The failed calls whose exceptions led to this failure, however deep."""
-        direct = [self.calls[key] for key in failure.fields.get("causes", ())]
-        return direct + [deeper for entry in direct for deeper in self.behind(entry.attempts[-1])]
+        found: dict[str, Entry] = {}
+        failures = [failure]
+        for record in failures:
+            for key in record.fields.get("causes", ()):
+                if key not in found:
+                    found[key] = self.calls[key]
+                    failures.append(found[key].attempts[-1])
+        return list(found.values())
 
     def _is_progress(self, record: Record) -> bool:
         fields = record.fields

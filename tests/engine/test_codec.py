@@ -12,6 +12,7 @@ from datetime import date, timedelta
 from typing import Any, Generic, Literal, TypeVar
 
 import numpy as np
+import orjson
 import pydantic
 import pytest
 
@@ -300,6 +301,16 @@ def test_the_size_limit_counts_the_stored_bytes(codec, monkeypatch):
     for value in ("\n" * 600, b"x" * 800, {"k" * 1000: 1}):
         with pytest.raises(Unstorable, match="limit"):
             codec.encode(value)
+
+
+@pytest.mark.parametrize("value", [["\0" * 900] * 2, ["語" * 2000] * 2, [{"k" * 900: 1}] * 20])
+def test_escapes_and_keys_count_before_the_bytes_are_made(codec, monkeypatch, value):
+    size, made = len(codec.encode(value)), []
+    monkeypatch.setattr(tags, "MAX_BYTES", size - 1)
+    monkeypatch.setattr("orjson.dumps", lambda part, dumps=orjson.dumps: made.append(part) or dumps(part))
+    with pytest.raises(Unstorable, match="over the limit"):
+        codec.encode(value)
+    assert value not in made
 
 
 def test_unknown_types_go_to_the_foreign_store():

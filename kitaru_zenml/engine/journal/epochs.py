@@ -14,7 +14,7 @@ from contextlib import suppress
 from typing import Any
 
 from kitaru_zenml.engine.journal.files import Files, write_with_retries
-from kitaru_zenml.engine.journal.records import decode, dump_fields, encode, load_fields
+from kitaru_zenml.engine.journal.records import dump_fields, encode, read_ownership
 from kitaru_zenml.errors import KitaruJournalError, KitaruOwnershipError
 
 _NAME = re.compile(r"(\d+)\.(lease|seal)")
@@ -43,7 +43,7 @@ class Epochs:
     def read(self, epoch: int, kind: str) -> dict[str, Any] | None:
         path = _path(epoch, kind)
         try:
-            return load_fields(decode(self.files, path, 0, self.files.read(path))[1])
+            return read_ownership(self.files, path, kind)
         except FileNotFoundError:
             return None
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -13,6 +14,7 @@ from zlib import crc32
 
 import orjson
 
+from kitaru_zenml.engine.journal import shapes
 from kitaru_zenml.engine.journal.files import Files
 from kitaru_zenml.errors import KitaruBackendError, KitaruError, KitaruJournalError
 
@@ -21,6 +23,15 @@ MAX_IN_MEMORY = 2048
 MAX_IN_LINE = 1 << 20
 # No JSON starts with this, so it can mark a payload that lies in a file of its own.
 SIDE_FILE = b"@"
+
+_ANY_VERSION = re.compile(rb"v\d{1,9}")
+_SIDE_PATH = re.compile(rb"@payloads/[0-9a-f]{64}\.json")
+_OWNERSHIP = {
+    "lease": shapes.Shape({"until": shapes.amount, "records": shapes.count}),
+    "seal": shapes.Shape(
+        {"ends": shapes.list_of(lambda pair: shapes.list_of(shapes.count)(pair) and len(pair) == 2)}
+    ),
+}
 
 
 @dataclass(slots=True)
@@ -51,6 +62,13 @@ def load_fields(data: bytes) -> dict[str, Any]:
     return fields
 
 
+def _stored_fields(files: Files, path: str, seq: int, data: bytes) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        if type(fields := load_fields(data)) is dict:
+            return fields
+    raise damaged(files, seq, f"its fields in {path} are not a JSON object")
+
+
 def encode(seq: int, kind: str, fields: bytes, payload: bytes = b"") -> bytes:
     body = b"%b\t%d\t%b\t%b\t%b" % (VERSION, seq, kind.encode(), fields, payload)
     return b"%08x\t%b\n" % (crc32(body), body)
@@ -66,14 +84,24 @@ def decode(files: Files, path: str, seq: int, line: bytes) -> tuple[str, bytes, 
     if not (line.endswith(b"\n") and is_intact(line)):
         raise damaged(files, seq, f"its line in {path} is cut short or fails its checksum")
     version, *columns = line[9:-1].split(b"\t", 4)
-    if version != VERSION:
+    if version != VERSION and _ANY_VERSION.fullmatch(version):
         raise KitaruJournalError(
-            f"Record {seq} of the journal at {files.uri} has format {version.decode(errors='replace')}, "
+            f"Record {seq} of the journal at {files.uri} has format {version.decode()}, "
             f"and this Kitaru reads only {VERSION.decode()}. Upgrade kitaru-zenml."
         )
-    if len(columns) != 4 or columns[0] != b"%d" % seq:
+    if version != VERSION or len(columns) != 4 or columns[0] != b"%d" % seq:
         raise damaged(files, seq, f"another line stands in its place in {path}")
-    return columns[1].decode(), columns[2], columns[3]
+    if columns[3][:1] == SIDE_FILE and not _SIDE_PATH.fullmatch(columns[3]):
+        raise damaged(files, seq, f"its line in {path} names a file that is not one of its payloads")
+    return columns[1].decode(errors="replace"), columns[2], columns[3]
+
+
+def read_ownership(files: Files, path: str, kind: str) -> dict[str, Any]:
+    """Return the fields of a lease or a seal, or raise `FileNotFoundError`."""
+    fields = _stored_fields(files, path, 0, decode(files, path, 0, files.read(path))[1])
+    if flaw := _OWNERSHIP[kind].flaw(fields):
+        raise damaged(files, 0, f"in {path}, {flaw}")
+    return fields
 
 
 def side_file(payload: bytes) -> str:
@@ -92,16 +120,20 @@ class Log:
         records, offset = [], 0
         for seq, line in enumerate(lines, first):
             kind, fields, payload = decode(self.files, self.path, seq, line)
-            records.append(self.record(seq, kind, fields, payload, offset, len(line)))
+            loaded = _stored_fields(self.files, self.path, seq, fields)
+            records.append(Record(seq, kind, loaded, self._payload(seq, payload, offset, len(line))))
             offset += len(line)
         return records
 
     def record(self, seq: int, kind: str, fields: bytes, payload: bytes, offset: int, size: int) -> Record:
+        return Record(seq, kind, load_fields(fields), self._payload(seq, payload, offset, size))
+
+    def _payload(self, seq: int, payload: bytes, offset: int, size: int) -> bytes | Callable[[], bytes]:
         if len(payload) > MAX_IN_MEMORY:
-            return Record(seq, kind, load_fields(fields), partial(self._from_line, seq, offset, size))
+            return partial(self._from_line, seq, offset, size)
         if payload[:1] == SIDE_FILE:
-            return Record(seq, kind, load_fields(fields), partial(self._from_file, seq, payload[1:].decode()))
-        return Record(seq, kind, load_fields(fields), payload)
+            return partial(self._from_file, seq, payload[1:].decode())
+        return payload
 
     def fetch(self, offset: int, size: int) -> bytes:
         return self.files.read(self.path)[offset : offset + size]

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import functools
-import operator
 import sys
 import threading
 import types
 import typing
 from typing import Any
 
-from kitaru_zenml.engine.values.modules import Modules
+from kitaru_zenml.engine.values.modules import Modules, is_class
 from kitaru_zenml.engine.values.tags import Tag
 from kitaru_zenml.errors import KitaruSerializationError
 
@@ -25,6 +24,11 @@ def derives(cls: type, module: str, *names: str) -> bool:
 
 def is_model(cls: type) -> bool:
     return derives(cls, "pydantic.main", "BaseModel")
+
+
+def has_finalizer(cls: type) -> bool:
+    """A copy would release what its original holds, and stored bytes could choose what that is."""
+    return any("__del__" in vars(base) for base in cls.__mro__)
 
 
 class Classes:
@@ -68,7 +72,7 @@ class Classes:
                 return _SPECIAL[described]
             found = self._modules.find(described)
             # Above all not a string, which typing would evaluate as a forward reference.
-            if not isinstance(found, type):
+            if not is_class(found):
                 raise KitaruSerializationError(f"{described} is not a class")
             return found
         head, *rest = described
@@ -79,9 +83,19 @@ class Classes:
         if head == "Union":
             return forms.Union[arguments]
         if head == "|":
-            return functools.reduce(operator.or_, arguments)
+            # Not with `|`, which a metaclass may give another meaning.
+            return functools.reduce(_either, arguments)
         origin = self._build(head)
-        return origin[arguments] if is_model(origin) else types.GenericAlias(origin, arguments)
+        if not is_model(origin):
+            return types.GenericAlias(origin, arguments)
+        if not origin.__pydantic_generic_metadata__["parameters"]:
+            raise KitaruSerializationError(f"{head} is not a generic model")
+        return origin[arguments]
+
+
+def _either(left: Any, right: Any) -> Any:
+    owner: Any = type if isinstance(left, type) else type(left)
+    return owner.__or__(left, right)
 
 
 def _key(tag: Tag) -> tuple[str, str]:

@@ -66,7 +66,7 @@ def _write_defaultdict(writer: Writer, value: defaultdict[Any, Any]) -> Any:
 
 
 def _read_dict(reader: Reader, tag: Tag) -> dict[Any, Any]:
-    return dict(pairs(reader.read(tag["v"])))
+    return dict(pairs(reader.items(tag["v"])))
 
 
 WRITERS: dict[type, Callable[[Writer, Any], Any]] = {
@@ -83,10 +83,10 @@ WRITERS: dict[type, Callable[[Writer, Any], Any]] = {
 
 READERS: dict[str, Callable[[Reader, Tag], Any]] = {
     "dict": _read_dict,
-    "tuple": lambda reader, tag: tuple(reader.read(tag["v"])),
-    "set": lambda reader, tag: set(reader.read(tag["v"])),
-    "frozenset": lambda reader, tag: frozenset(reader.read(tag["v"])),
-    "deque": lambda reader, tag: deque(reader.read(tag["v"]), tag["maxlen"]),
+    "tuple": lambda reader, tag: tuple(reader.items(tag["v"])),
+    "set": lambda reader, tag: set(reader.items(tag["v"])),
+    "frozenset": lambda reader, tag: frozenset(reader.items(tag["v"])),
+    "deque": lambda reader, tag: deque(reader.items(tag["v"]), tag["maxlen"]),
     "ordereddict": lambda reader, tag: OrderedDict(_read_dict(reader, tag)),
     "counter": lambda reader, tag: Counter(_read_dict(reader, tag)),
     "defaultdict": lambda reader, tag: defaultdict(_FACTORIES[tag["factory"]], _read_dict(reader, tag)),

@@ -7,11 +7,11 @@ from contextlib import suppress
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from kitaru_zenml.engine.values.classes import derives
+from kitaru_zenml.engine.values.classes import derives, has_finalizer
 from kitaru_zenml.engine.values.foreign import Unstorable
 from kitaru_zenml.engine.values.modules import Modules
 from kitaru_zenml.engine.values.state import get_state, set_state
-from kitaru_zenml.engine.values.tags import Tag
+from kitaru_zenml.engine.values.tags import Tag, of_type
 from kitaru_zenml.errors import KitaruSerializationError
 
 if TYPE_CHECKING:
@@ -56,6 +56,11 @@ def write_missing(writer: Writer, value: Missing) -> Tag:
     return dict(value._kitaru_tag)
 
 
+def read_missing(reader: Reader, tag: Tag) -> Missing:
+    of_type(tag["v"], str)
+    return Missing(tag)
+
+
 def text_of(value: object, render: Any = str) -> str | None:
     try:
         return str.__str__(render(value))
@@ -87,6 +92,8 @@ def _blank(cls: Any, *group: Any) -> BaseException:
 def write_value(writer: Writer, error: BaseException) -> Any:
     """An exception that is a result or an argument must come back as its own class."""
     cls = _class_of(error)
+    if has_finalizer(cls) and not writer.in_error:
+        return writer.unknown(error, "its class has a __del__")
     if not _is_validation_error(cls) and not isinstance(error, BaseExceptionGroup):
         try:
             _blank(cls)
@@ -172,14 +179,21 @@ def read(reader: Reader, tag: Tag) -> BaseException:
     group: tuple[Any, ...] = ()
     if "group" in tag:
         message, *members = (_read_part(reader, part) for part in tag["group"])
-        group = str(message), [m if isinstance(m, BaseException) else Exception(str(m)) for m in members]
+        group = (
+            _words(message),
+            [m if isinstance(m, BaseException) else Exception(_words(m)) for m in members],
+        )
+    # Once, and not for each class that is tried: the errors may hold further exceptions.
+    lines = [_read_line(reader, stored) for stored in tag.get("errors", ())]
 
     def build(cls: type) -> BaseException:
-        error = _read_validation(reader, tag, text) if _is_validation_error(cls) else _blank(cls, *group)
+        error = _validation(tag["title"], lines, text) if _is_validation_error(cls) else _blank(cls, *group)
         _ARGS.__set__(error, group if args is None else args)
         for name, item in attrs.items():
             with suppress(AttributeError, TypeError):  # A slot that is read-only or takes only numbers.
                 set_state(error, {name: item})
+        if isinstance(error, UnicodeError) and not _can_print(error):
+            raise ValueError("its position or its text is malformed")
         if isinstance(cause, BaseException):
             _CAUSE.__set__(error, cause)
         return error
@@ -199,6 +213,18 @@ def read(reader: Reader, tag: Tag) -> BaseException:
     raise KitaruSerializationError(f"{tag['class']} is not an exception class")
 
 
+def _words(part: Any) -> str:
+    return str(of_type(part, str, Missing))
+
+
+def _can_print(error: UnicodeError) -> bool:
+    """Python reads `object[start]` unchecked to print these, and can crash."""
+    if not isinstance(error, UnicodeDecodeError | UnicodeEncodeError | UnicodeTranslateError):
+        return True
+    kind = bytes if isinstance(error, UnicodeDecodeError) else str
+    return error.start >= 0 and (error.object is None or isinstance(error.object, kind))
+
+
 def _stand_in(cls: type, text: str) -> type:
     """A subclass of the same name that prints the recorded message, for when the class itself cannot."""
     names = {"__module__": cls.__module__, "__qualname__": cls.__qualname__}
@@ -212,20 +238,23 @@ def _read_part(reader: Reader, node: Any) -> Any:
         return Missing({"$": "missing", "v": node.get("class", "value") if type(node) is dict else "list"})
 
 
-def _read_validation(reader: Reader, tag: Tag, text: str) -> BaseException:
-    from pydantic_core import PydanticCustomError, ValidationError
+def _read_line(reader: Reader, stored: Tag) -> Any:
+    from pydantic_core import PydanticCustomError
 
-    lines: list[Any] = []
-    for stored in tag["errors"]:
-        line = {key: _read_part(reader, stored[key]) for key in ("type", "loc", "input")}
-        if "ctx" in stored:
-            line["ctx"] = {key: _read_part(reader, item) for key, item in stored["ctx"].items()}
-        if not stored["known"]:
-            line["type"] = PydanticCustomError(line["type"], reader.read(stored["msg"]), line.get("ctx"))
-        lines.append(line)
+    line = {key: _read_part(reader, stored[key]) for key in ("type", "loc", "input")}
+    if "ctx" in stored:
+        line["ctx"] = {key: _read_part(reader, item) for key, item in stored["ctx"].items()}
+    if not stored["known"]:
+        line["type"] = PydanticCustomError(line["type"], reader.read(stored["msg"]), line.get("ctx"))
+    return line
+
+
+def _validation(title: str, lines: list[Any], text: str) -> BaseException:
+    from pydantic_core import ValidationError
+
     # The error does not tell whether it validated JSON or hides its input, but its message shows both.
     hidden = "input_value=" not in text
-    from_json = ValidationError.from_exception_data(tag["title"], lines, "json", hidden)
+    from_json = ValidationError.from_exception_data(title, lines, "json", hidden)
     if str(from_json) == text:
         return from_json
-    return ValidationError.from_exception_data(tag["title"], lines, "python", hidden)
+    return ValidationError.from_exception_data(title, lines, "python", hidden)

@@ -6,6 +6,7 @@ import gc
 import hashlib
 import importlib
 import importlib.util
+import inspect
 import sys
 import threading
 import traceback
@@ -153,12 +154,19 @@ def _extend_path(folders: Sequence[str]) -> None:
     importlib.invalidate_caches()
 
 
+def is_class(found: Any) -> bool:
+    """`isinstance` would ask a proxy for its `__class__`, which makes a lazy one load."""
+    return issubclass(type(found), type)
+
+
 def _look_up(module: str, qualname: str) -> Any:
     first, *rest = qualname.split(".")
-    found = getattr(sys.modules[module], first, _ABSENT) if module in sys.modules else _ABSENT
+    # Statically, and only through classes: a property or a `__getattr__` would run code.
+    found = inspect.getattr_static(sys.modules[module], first, _ABSENT) if module in sys.modules else _ABSENT
     for part in rest:
-        # Only through classes: an attribute of an instance may be a property, which runs code.
-        found = getattr(found, part, _ABSENT) if isinstance(found, type) else _ABSENT
+        found = inspect.getattr_static(found, part, _ABSENT) if is_class(found) else _ABSENT
+    if type(found) in (staticmethod, classmethod):
+        found = found.__func__
     return _named.get((module, qualname), _ABSENT) if found is _ABSENT else found
 
 

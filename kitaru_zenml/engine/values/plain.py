@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+from itertools import chain
 from operator import length_hint
 from typing import Any
 
@@ -12,6 +13,7 @@ from kitaru_zenml.engine.values import tags
 
 _TYPES = frozenset({dict, list, str, int, float, bool, type(None)})
 _LEAVES = _TYPES - {dict, list}
+_is_dict = type.__instancecheck__.__get__(dict)
 # A cycle or a list shared many times grows without bound here. The writer recognises both.
 _MAX_ITEMS = 1_000_000
 
@@ -41,7 +43,9 @@ def _has_only_json_types(value: Any) -> bool:
             return False
         length = sum(map(length_hint, level))
         size += length
-        if size > tags.MAX_BYTES:
+        if dict in types:  # Keys that are text are not among a dict's referents.
+            size += sum(map(length_hint, chain.from_iterable(filter(_is_dict, level))))
+        if size > tags.MAX_BYTES // tags.WIDEST:
             return False
         if types <= _LEAVES:
             return True

@@ -8,9 +8,9 @@ from typing import Any
 import orjson
 
 from kitaru_zenml.engine.values import containers, exceptions, records, scalars
-from kitaru_zenml.engine.values.classes import Classes
+from kitaru_zenml.engine.values.classes import Classes, has_finalizer
 from kitaru_zenml.engine.values.foreign import Foreign
-from kitaru_zenml.engine.values.tags import Tag, is_plain
+from kitaru_zenml.engine.values.tags import Tag, is_plain, of_type
 from kitaru_zenml.errors import KitaruSerializationError
 
 _NESTED = frozenset({dict, list})
@@ -47,11 +47,18 @@ class Reader:
             )
         return handler(self, node)
 
+    def items(self, node: Any) -> list[Any]:
+        """Only a stored list will do: a short tag, such as a range, could stand for endless items."""
+        items: list[Any] = self.read(of_type(node, list))
+        return items
+
     def resolve(self, tag: Tag, fits: Callable[[type], bool]) -> Any:
         """The tag's class, if it is of the kind that the tag builds."""
         cls = self._classes.resolve(tag)
         if not fits(cls):
             raise KitaruSerializationError(f"{tag['class']} is not the kind of class that was stored")
+        if has_finalizer(cls):
+            raise KitaruSerializationError(f"{tag['class']} has a __del__, so it is never rebuilt")
         return cls
 
     def preload(self, reference: Any) -> Any:
@@ -71,8 +78,12 @@ class Reader:
         return self._foreign.load(reference)
 
     def _read_scalar(self, tag: Tag) -> Any:
-        load, parts = scalars.BY_KIND[tag["$"]].load, self.read(tag["v"])
-        return load(*parts) if type(parts) is list else load(parts)
+        scalar, stored = scalars.BY_KIND[tag["$"]], tag["v"]
+        parts = [self.read(part) for part in (stored if type(stored) is list else [stored])]
+        # A constructor would call the methods of any other object, or take long over a huge number.
+        if not all(type(part) in scalar.parts or scalars.is_zone(part) for part in parts):
+            raise KitaruSerializationError(f"A stored {scalar.kind} is malformed")
+        return scalar.load(*parts)
 
     def _read_unstored(self, tag: Tag) -> Any:
         name = tag.get("class", tag["v"])
@@ -84,7 +95,7 @@ _READERS: dict[str, Callable[[Reader, Tag], Any]] = {
     **containers.READERS,
     **records.READERS,
     "exception": exceptions.read,
-    "missing": lambda reader, tag: exceptions.Missing(tag),
+    "missing": exceptions.read_missing,
     "foreign": Reader._read_foreign,
     **dict.fromkeys(("opaque", "digest", "name"), Reader._read_unstored),
 }

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from kitaru_zenml.engine.values.classes import derives, is_model
 from kitaru_zenml.engine.values.containers import write_dict
 from kitaru_zenml.engine.values.state import get_state, set_state
-from kitaru_zenml.engine.values.tags import Tag
+from kitaru_zenml.engine.values.tags import Tag, of_type
 from kitaru_zenml.errors import KitaruSerializationError
 
 if TYPE_CHECKING:
@@ -53,6 +53,11 @@ def _no_default(cls: type, name: str) -> KitaruSerializationError:
     )
 
 
+def _read_fields(reader: Reader, node: Any) -> dict[str, Any]:
+    fields: dict[str, Any] = of_type(reader.read(node), dict)
+    return fields
+
+
 def _write_enum(writer: Writer, member: Enum) -> Tag:
     cls = type(member)
     tag = {"$": "enum", **writer.classes.refer(cls)}
@@ -81,7 +86,7 @@ def _write_namedtuple(writer: Writer, value: Any) -> Any:
 
 def _read_namedtuple(reader: Reader, tag: Tag) -> Any:
     cls = reader.resolve(tag, _is_namedtuple)
-    fields = cls._field_defaults | reader.read(tag["v"])
+    fields = cls._field_defaults | _read_fields(reader, tag["v"])
     for name in cls._fields:
         if name not in fields:
             raise _no_default(cls, name)
@@ -99,7 +104,7 @@ def _write_dataclass(writer: Writer, value: Any) -> Tag:
 
 def _read_dataclass(reader: Reader, tag: Tag) -> Any:
     cls = reader.resolve(tag, _is_dataclass)
-    state = reader.read(tag["v"])
+    state = _read_fields(reader, tag["v"])
     for field in dataclasses.fields(cls):
         if field.name in state or field.name in tag.get("absent", ()):
             continue
@@ -143,7 +148,7 @@ def _read_model(reader: Reader, tag: Tag) -> Any:
     cls = reader.resolve(tag, is_model)
     if not cls.__pydantic_complete__:  # With `defer_build`, validation would have built its serializer.
         cls.model_rebuild(raise_errors=False, _parent_namespace_depth=0)
-    stored = reader.read(tag["v"])
+    stored = _read_fields(reader, tag["v"])
     fields = {}
     for name, field in cls.__pydantic_fields__.items():
         if name in stored:
@@ -153,8 +158,8 @@ def _read_model(reader: Reader, tag: Tag) -> Any:
                 raise _no_default(cls, name)
             fields[name] = field.get_default(call_default_factory=True, validated_data=fields)
     model = object.__new__(cls)
-    set_state(model, fields | reader.read(tag["attrs"]) if "attrs" in tag else fields)
-    fields_set = set(reader.read(tag["fields_set"]) if "fields_set" in tag else stored)
+    set_state(model, fields | _read_fields(reader, tag["attrs"]) if "attrs" in tag else fields)
+    fields_set = set(reader.items(tag["fields_set"]) if "fields_set" in tag else stored)
     object.__setattr__(model, "__pydantic_fields_set__", fields_set - (stored.keys() - fields.keys()))
     private = _read_private(reader, tag, cls)
     # A root model has these two as class attributes, and setting them would add to its __dict__.
@@ -170,7 +175,7 @@ def _read_private(reader: Reader, tag: Tag, cls: Any) -> dict[str, Any] | None:
         return None
     from pydantic_core import PydanticUndefined
 
-    private: dict[str, Any] = reader.read(tag.get("private", {}))
+    private = _read_fields(reader, tag.get("private", {}))
     for name, attribute in cls.__private_attributes__.items():
         if name not in private:
             default = attribute.default_factory() if attribute.default_factory else attribute.get_default()
@@ -184,7 +189,7 @@ def _write_text(writer: Writer, text: str) -> Tag:
 
 
 def _read_text(reader: Reader, tag: Tag) -> Any:
-    return str.__new__(reader.resolve(tag, _is_text), reader.read(tag["v"]))
+    return str.__new__(reader.resolve(tag, _is_text), of_type(reader.read(tag["v"]), str))
 
 
 def _write_url(writer: Writer, url: Any) -> Any:
@@ -208,5 +213,5 @@ READERS: dict[str, Callable[[Reader, Tag], Any]] = {
     "namedtuple": _read_namedtuple,
     "dataclass": _read_dataclass,
     "text": _read_text,
-    "url": lambda reader, tag: reader.resolve(tag, _is_url)(tag["v"]),
+    "url": lambda reader, tag: reader.resolve(tag, _is_url)(of_type(tag["v"], str)),
 }

@@ -16,6 +16,7 @@ from uuid import UUID
 from zoneinfo import ZoneInfo
 
 from kitaru_zenml.engine.values import tags
+from kitaru_zenml.engine.values.classes import derives
 from kitaru_zenml.engine.values.foreign import Unstorable
 
 
@@ -25,6 +26,15 @@ class Scalar(NamedTuple):
     """Gives one part or a tuple of parts."""
     load: Callable[..., Any]
     """Takes the parts."""
+    parts: tuple[type, ...] = (str,)
+    """The types that a part may have."""
+
+
+_CLOCK_PARTS = (str, int, type(None))
+
+
+def is_zone(part: Any) -> bool:
+    return type(part) in (timezone, ZoneInfo) or derives(type(part), "pydantic_core", "TzInfo")
 
 
 def _dump_bytes(value: bytes | bytearray) -> str:
@@ -86,19 +96,19 @@ BY_TYPE: dict[type, Scalar] = {
     ),
     bytes: Scalar("bytes", _dump_bytes, _load_bytes),
     bytearray: Scalar("bytearray", _dump_bytes, lambda text: bytearray(_load_bytes(text))),
-    complex: Scalar("complex", attrgetter("real", "imag"), complex),
-    Fraction: Scalar("fraction", attrgetter("numerator", "denominator"), lambda a, b: Fraction(a, b)),
-    range: Scalar("range", attrgetter("start", "stop", "step"), range),
+    complex: Scalar("complex", attrgetter("real", "imag"), complex, (float,)),
+    Fraction: Scalar("fraction", attrgetter("numerator", "denominator"), Fraction, (int,)),
+    range: Scalar("range", attrgetter("start", "stop", "step"), range, (int,)),
     date: Scalar("date", date.isoformat, date.fromisoformat),
-    time: Scalar("time", _dump_clock, partial(_load_clock, time)),
-    datetime: Scalar("datetime", _dump_clock, partial(_load_clock, datetime)),
-    timedelta: Scalar("timedelta", attrgetter("days", "seconds", "microseconds"), timedelta),
-    timezone: Scalar("timezone", lambda zone: zone.__getinitargs__(), timezone),
+    time: Scalar("time", _dump_clock, partial(_load_clock, time), _CLOCK_PARTS),
+    datetime: Scalar("datetime", _dump_clock, partial(_load_clock, datetime), _CLOCK_PARTS),
+    timedelta: Scalar("timedelta", attrgetter("days", "seconds", "microseconds"), timedelta, (int,)),
+    timezone: Scalar("timezone", lambda zone: zone.__getinitargs__(), timezone, (timedelta, str)),
     ZoneInfo: Scalar("zoneinfo", _dump_zone, ZoneInfo),
     **{cls: Scalar(cls.__name__.lower(), str, cls) for cls in _WRITTEN_AS_STR},
 }
 
 # Not in the table above, which would have to import pydantic to name the type.
-TZINFO = Scalar("tzinfo", lambda zone: zone.utcoffset(None).total_seconds(), _load_tzinfo)
+TZINFO = Scalar("tzinfo", lambda zone: zone.utcoffset(None).total_seconds(), _load_tzinfo, (float,))
 
 BY_KIND = {scalar.kind: scalar for scalar in (*BY_TYPE.values(), TZINFO)}

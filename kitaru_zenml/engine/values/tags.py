@@ -10,6 +10,8 @@ import orjson
 
 MAX_DEPTH = 100
 MAX_BYTES = 1 << 30
+# The most bytes that a character takes in JSON, as `\u0000` does.
+WIDEST = 6
 
 Tag = dict[str, Any]
 
@@ -42,6 +44,13 @@ def _references(node: Any) -> Iterator[Any]:
     elif type(node) in (dict, list):
         for child in node.values() if type(node) is dict else node:
             yield from _references(child)
+
+
+def of_type(node: Any, *kinds: type) -> Any:
+    """The part of a tag, which must be of one of these types."""
+    if type(node) not in kinds:
+        raise ValueError(f"a tag holds a {type(node).__name__} in place of a {kinds[0].__name__}")
+    return node
 
 
 def pairs(flat: list[Any]) -> Iterator[tuple[Any, Any]]:

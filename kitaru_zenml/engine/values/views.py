@@ -2,19 +2,29 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
 import orjson
 
-from kitaru_zenml.engine.values.tags import Tag, is_plain, pairs
+from kitaru_zenml.engine.values.tags import Tag, is_plain, of_type, pairs
+from kitaru_zenml.errors import KitaruSerializationError
+
+# Of a key that is not text. Its JSON is escaped again in each key that holds it.
+_MAX_KEY = 1000
 
 
 def view(data: bytes) -> Any:
     """The value with its tags rendered readably. This loses types, and the content of bytes."""
-    tree = orjson.loads(data)
-    return tree if is_plain(data) else _show(tree)
+    try:
+        tree = orjson.loads(data)
+        return tree if is_plain(data) else _show(tree)
+    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        raise KitaruSerializationError(
+            f"A stored value is malformed: {type(error).__name__}: {error}"
+        ) from error
 
 
 def _show(node: Any) -> Any:
@@ -34,10 +44,12 @@ def _short(name: str) -> str:
 
 def _mapping(tag: Tag) -> dict[str, Any]:
     shown: dict[str, Any] = {}
+    repeats = Counter[str]()
     for key, item in pairs(_show(tag["v"])):
-        name = key if type(key) is str else orjson.dumps(key).decode()
-        while name in shown:  # 1 and "1" are two keys.
-            name += "'"
+        name = alike = key if type(key) is str else orjson.dumps(key).decode()[:_MAX_KEY]
+        while name in shown:  # 1 and "1" are two keys, as are any two bytes of one length.
+            repeats[alike] += 1
+            name = f"{alike}'{repeats[alike] if repeats[alike] > 1 else ''}"
         shown[name] = item
     return shown
 
@@ -61,6 +73,10 @@ def _int(tag: Tag) -> str:
     return str(int(tag["v"], 16) if len(tag["v"]) < 500 else tag["v"])
 
 
+def _integers(tag: Tag) -> list[Any]:
+    return [of_type(part, int, str) for part in _show(tag["v"])]
+
+
 def _bytes(tag: Tag) -> str:
     return f"<{len(tag['v']) * 3 // 4 - tag['v'][-2:].count('=')} bytes>"
 
@@ -72,8 +88,8 @@ _RENDERERS: dict[str, Callable[[Tag], Any]] = {
     **dict.fromkeys(("opaque", "missing", "name"), lambda tag: f"<{_short(tag['v'])}>"),
     "int": _int,
     "timedelta": lambda tag: str(timedelta(*tag["v"])),
-    "fraction": lambda tag: "{}/{}".format(*_show(tag["v"])),
-    "range": lambda tag: "range({}, {}, {})".format(*_show(tag["v"])),
+    "fraction": lambda tag: "{}/{}".format(*_integers(tag)),
+    "range": lambda tag: "range({}, {}, {})".format(*_integers(tag)),
     "complex": lambda tag: str(complex(*map(float, _show(tag["v"])))),
     "model": _model,
     "exception": _exception,

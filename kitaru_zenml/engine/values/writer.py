@@ -5,13 +5,14 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import chain
 from math import isfinite
 from typing import Any
 
 import orjson
 
 from kitaru_zenml.engine.values import containers, exceptions, records, scalars, tags
-from kitaru_zenml.engine.values.classes import Classes, derives
+from kitaru_zenml.engine.values.classes import Classes, derives, has_finalizer
 from kitaru_zenml.engine.values.foreign import Foreign, Unstorable
 from kitaru_zenml.engine.values.modules import Modules
 from kitaru_zenml.engine.values.tags import Tag
@@ -19,6 +20,7 @@ from kitaru_zenml.engine.values.tags import Tag
 _NO_STEP: Any = object()
 # Rough sizes in JSON. They stop a value that is far too large before its bytes are made.
 _ITEM_BYTES, _CONTAINER_BYTES = 4, 16
+_SLICE, _WORTH_KEEPING = 1 << 20, 256
 
 
 class _TooLarge(Unstorable):
@@ -50,7 +52,10 @@ class Writer:
 
     def dumps(self, value: Any) -> bytes:
         try:
-            data = orjson.dumps(self.write(value))
+            tree = self.write(value)
+            if self.size > tags.MAX_BYTES // tags.WIDEST and _json_size(tree, {}) > tags.MAX_BYTES:
+                raise _TooLarge
+            data = orjson.dumps(tree)
         except (RecursionError, orjson.JSONEncodeError) as error:
             raise Unstorable(f"the value cannot be written as JSON: {error}") from error
         if len(data) > tags.MAX_BYTES:
@@ -165,6 +170,23 @@ class ArgumentWriter(Writer):
         return {"$": "opaque", "v": Modules.name_of(type(value))}
 
 
+def _json_size(node: Any, known: dict[int, int]) -> int:
+    """Escapes and UTF-8 can make text six times its length. This finds out without making the bytes."""
+    if type(node) not in (str, list, dict):
+        return len(orjson.dumps(node))
+    if id(node) in known:
+        return known[id(node)]
+    if type(node) is str:
+        slices = (node[start : start + _SLICE] for start in range(0, len(node), _SLICE))
+        size = 2 + sum(len(orjson.dumps(part)) - 2 for part in slices)
+    else:
+        parts = chain(node, node.values()) if type(node) is dict else node
+        size = max(2, 1 + sum(_json_size(part, known) + 1 for part in parts))
+    if size > _WORTH_KEEPING:
+        known[id(node)] = size
+    return size
+
+
 def _show_step(step: Any, attribute: bool) -> str:
     if step is _NO_STEP:
         return ""
@@ -184,7 +206,7 @@ def _handler(cls: type) -> tuple[Callable[[Writer, Any], Any], bool]:
     if cls in containers.WRITERS:
         return containers.WRITERS[cls], True
     if scalar := scalars.TZINFO if derives(cls, "pydantic_core", "TzInfo") else scalars.BY_TYPE.get(cls):
-        kind, dump, _ = scalar
+        kind, dump = scalar.kind, scalar.dump
 
         def write_scalar(writer: Writer, value: Any) -> Tag:
             parts = dump(value)
@@ -201,6 +223,8 @@ def _handler(cls: type) -> tuple[Callable[[Writer, Any], Any], bool]:
     if derives(cls, "pydantic.types", "Secret", "SecretStr", "SecretBytes"):
         return _refuse_secret, False
     for matches, handler in records.WRITERS:
+        if matches(cls) and has_finalizer(cls):
+            return lambda writer, value: writer.unknown(value, "its class has a __del__"), False
         if matches(cls):
             return handler, True
     return lambda writer, value: writer.unknown(value), False
