@@ -208,6 +208,7 @@ def checkpoint(
     if runtime not in ("inline", "isolated"):
         raise KitaruUsageError(f'runtime must be "inline" or "isolated", not {runtime!r}.')
     policy = Policy(options.count(retries, "retries"), options.seconds(retry_delay, "retry_delay"))
+    label = None if type is None else options.name(type, "A checkpoint's type")
     job = settings or ({} if runtime == "isolated" else None)
-    decorate = functools.partial(Checkpoint, policy=policy, cache=cache, label=type, job=job)
+    decorate = functools.partial(Checkpoint, policy=policy, cache=cache, label=label, job=job)
     return decorate if function is None else decorate(function)

@@ -8,9 +8,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Self
 
+from kitaru_zenml.authoring import options
 from kitaru_zenml.errors import KitaruUsageError
-
-_MAX_NAME = 200
 
 
 class Decorated:
@@ -34,7 +33,7 @@ class Decorated:
         self._function = function
         self._signature = inspect.signature(function)
         self._is_async = inspect.iscoroutinefunction(function)
-        self._name = self.__name__.strip("<>")[:_MAX_NAME]
+        self._name = options.fitted(self.__name__.strip("<>"))
         self._title = f"{type(self).__name__} {self._name}"
         self._bound: tuple[Any, ...] = ()
         self._shared: dict[str, Any] = {}

@@ -12,9 +12,13 @@ from kitaru_zenml.errors import KitaruUsageError
 
 Duration = float | timedelta
 
+# What a text column of ZenML's holds, less some room for what Kitaru adds.
+MAX_JSON = 60_000
 _MAX_SECONDS = timedelta(days=36_500).total_seconds()
 # ZenML reads braces as placeholders. "#" marks a gate that is asked again.
-_NAME = re.compile(r"[^\x00-\x1f{}#]{1,200}")
+# The rest would not print as they are, or cannot be stored: see `notices.printable`.
+_UNFIT = re.compile("[{}#\\x00-\\x1f\\x7f-\\x9f\\u2028-\\u202e\\u2066-\\u2069\\ud800-\\udfff]")
+_MAX_NAME = 200
 
 
 def count(value: int, option: str) -> int:
@@ -33,11 +37,17 @@ def seconds(value: Duration, option: str) -> float:
 
 
 def name(value: str, owner: str) -> str:
-    if not (isinstance(value, str) and _NAME.fullmatch(value)):
+    if not (isinstance(value, str) and value == fitted(value)):
         raise KitaruUsageError(
-            f"{owner} cannot be named {value!r}. Use 1 to 200 characters, with no braces, # or line breaks."
+            f"{owner} cannot be named {value!r:.300}. Use 1 to {_MAX_NAME} characters, with no braces, #, "
+            "line breaks or control characters."
         )
     return value
+
+
+def fitted(value: str) -> str:
+    """A name that ZenML takes, for one that its author did not give to Kitaru."""
+    return _UNFIT.sub("_", value[:_MAX_NAME]) or "_"
 
 
 def ordered(items: Iterable[Any], caller: str) -> list[Any]:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 from typing import Any
-
-import orjson
 
 from kitaru_zenml.authoring import options
 from kitaru_zenml.authoring.values import recorded
@@ -13,8 +13,6 @@ from kitaru_zenml.engine.calls import Call, cannot_store
 from kitaru_zenml.engine.values import Unstorable, view
 from kitaru_zenml.errors import KitaruUsageError
 
-# What ZenML's metadata column holds.
-_MAX_FIELD = 60_000
 # The names that Kitaru itself gives to ZenML's metadata.
 _RESERVED = ("arguments", "result", "usage")
 
@@ -23,15 +21,18 @@ def log(**fields: Any) -> None:
     """Attach metadata to the running checkpoint or, in a flow's own code, to the execution."""
     scope = scopes.required("kitaru.log()")
     execution = scope.execution
+    for name in fields:
+        if options.name(name, "A field") in _RESERVED:
+            raise KitaruUsageError(f"Kitaru records a field named {name!r} itself. Choose another name.")
     try:
         shown = view(execution.codec.encode(fields))
     except Unstorable as refusal:
         raise cannot_store("A field of kitaru.log()", "fields", refusal) from None
     for name, value in shown.items():
-        if options.name(name, "A field") in _RESERVED:
-            raise KitaruUsageError(f"Kitaru records a field named {name!r} itself. Choose another name.")
-        if len(ascii(orjson.dumps(value))) > _MAX_FIELD:
-            raise KitaruUsageError(f"Field {name} is over {_MAX_FIELD:,} bytes. Use kitaru.save() for it.")
+        if len(json.dumps(value)) > options.MAX_JSON:
+            raise KitaruUsageError(
+                f"Field {name} is over {options.MAX_JSON:,} bytes. Use kitaru.save() for it."
+            )
     if scope.call:
         scope.notes.setdefault("metadata", {}).update(shown)
         return
@@ -45,6 +46,7 @@ def save(name: str, value: Any, *, type: str = "output") -> None:
     scope = scopes.required("kitaru.save()")
     execution = scope.execution
     options.name(name, "An artifact")
+    options.name(type, "An artifact's type")
     value = execution.resolve(value) if execution.resolve else value
     definition = {"function": "kitaru:save", "source": "", "doc": "", "type": type, "output": name}
     entry = execution.claim(
@@ -52,7 +54,9 @@ def save(name: str, value: Any, *, type: str = "output") -> None:
         "checkpoint",
         f"save_{name}",
         execution.arguments({"value": value}),
-        definition=execution.define({"id": f"save:{type}:{name}"[:255], **definition}),
+        definition=execution.define(
+            {"id": hashlib.sha256(f"{type}#{name}".encode()).hexdigest()[:16], **definition}
+        ),
         soft=True,
     )
     Call(scope, entry).run(lambda: value)

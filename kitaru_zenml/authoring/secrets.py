@@ -7,6 +7,7 @@ import re
 from kitaru_zenml.backend import secrets
 from kitaru_zenml.backend.secrets import Secret
 from kitaru_zenml.engine import scopes
+from kitaru_zenml.engine.values.containers import is_text
 from kitaru_zenml.errors import KitaruUsageError
 from kitaru_zenml.runtime.images import VARIABLE_NAME
 
@@ -35,6 +36,10 @@ def create_secret(name: str, values: dict[str, str], *, private: bool = False) -
             raise KitaruUsageError(f"Key {position} cannot be a variable's name. Use letters, digits and _.")
         if not (isinstance(value, str) and value and "\0" not in value):
             raise KitaruUsageError(f"The value of {key} must be text, and not empty.")
+        if not is_text(value):
+            raise KitaruUsageError(
+                f"The value of {key} is not UTF-8 text. Encode a binary key, as in base64."
+            )
     if len(ascii(values)) > _MAX_SIZE:
         raise KitaruUsageError(f"A secret holds at most {_MAX_SIZE:,} characters.")
     return secrets.put(name, values, private=private)

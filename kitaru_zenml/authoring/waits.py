@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any, TypeVar, overload
 
 from pydantic import PydanticUserError, TypeAdapter
@@ -66,6 +67,7 @@ def wait(
     ):
         raise KitaruUsageError("metadata must be a dict with text keys.")
     json_schema, adapter = _understand(schema)
+    _check_storable(json_schema)
     gate = Gate(
         name="approval" if name is None else options.name(name, "A gate"),
         question=prompt or question,
@@ -81,6 +83,16 @@ def wait(
 def sleep(duration: options.Duration) -> None:
     """Wait durably. More than a minute pauses the execution, and a resume does not start the wait again."""
     gates.sleep(scopes.required("kitaru.sleep()"), options.seconds(duration, "The duration"))
+
+
+def _check_storable(schema: dict[str, Any]) -> None:
+    """Here, since a gate that ZenML refuses to open could never be answered."""
+    try:
+        json.dumps(schema, ensure_ascii=False).encode()
+    except (TypeError, ValueError) as error:
+        raise KitaruUsageError(f"The schema is not JSON in UTF-8: {error}") from None
+    if len(json.dumps(schema)) > options.MAX_JSON:
+        raise KitaruUsageError(f"The schema is over {options.MAX_JSON:,} bytes. Ask for less at one gate.")
 
 
 def _understand(schema: Any) -> tuple[dict[str, Any], TypeAdapter[Any] | None]:

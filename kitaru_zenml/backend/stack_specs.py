@@ -9,7 +9,15 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from kitaru_zenml.errors import KitaruUsageError
 
@@ -28,6 +36,7 @@ _REQUIRED = {
 }
 _OPTIONAL = {"local": ("artifact_store",), "kubernetes": ("namespace", "region", "credentials")}
 _OF_ANY_TYPE = ("name", "type", "gate_timeout", "labels", "extra")
+_CENTURY = 36_500 * 24 * 3600
 _STORES = {"s3": "s3", "gs": "gcp", "az": "azure", "abfs": "azure"}
 
 
@@ -55,9 +64,14 @@ class StackSpec(BaseModel):
     resource_group: str | None = None
     workspace: str | None = None
     credentials: SecretStr | None = None
-    gate_timeout: float | None = Field(default=None, gt=0, strict=True)
+    gate_timeout: float | None = Field(default=None, gt=0, le=_CENTURY, strict=True)
     labels: dict[str, str] = {}
     extra: dict[Part, dict[str, Any]] = {}
+
+    @field_validator("type", mode="before")
+    @classmethod
+    def _in_any_case(cls, given: Any) -> Any:
+        return given.strip().lower() if isinstance(given, str) else given
 
     @model_validator(mode="after")
     def _fits_its_type(self) -> Self:

@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
+from urllib.parse import quote, quote_plus
 
 import orjson
 
@@ -20,7 +21,7 @@ _SHORTEST_CREDENTIAL = 12
 # The codec's own keys, without whose values nothing can be rebuilt.
 _STRUCTURE = ("$", "class", "of", "bases")
 # The fields of records that hold the words of users, models and tools.
-_WORDED = ("error", "question", "metadata", "reason", "source", "doc", "text")
+_WORDED = ("question", "metadata", "reason", "source", "doc", "text")
 
 
 class Mask:
@@ -37,7 +38,7 @@ class Mask:
         for value in values:
             # As it is, as a traceback or a JSON log would escape it, and as a log would split it.
             lines = [line for line in map(str.strip, value.splitlines()) if len(line) >= 2 * _SHORTEST]
-            forms = {value, value.strip(), repr(value)[1:-1], json.dumps(value)[1:-1], *lines}
+            forms = {value, value.strip(), *_escaped(value), *lines}
             self._forms = self._forms | {form for form in forms if len(form) >= _SHORTEST}
         if self._forms:
             self._encoded = [
@@ -48,21 +49,24 @@ class Mask:
     def text(self, text: str) -> str:
         return self._pattern.sub(MASKED, text) if self._pattern else text
 
-    def tree(self, value: Any) -> Any:
-        """Mask the text in a JSON value."""
+    def tree(self, value: Any, tags: bool = False) -> Any:
+        """Mask the text in a JSON value. With `tags`, the codec's own words stay."""
         if isinstance(value, str):
             return self.text(value)
         if isinstance(value, list):
-            return [self.tree(item) for item in value]
+            return [self.tree(item, tags) for item in value]
         if isinstance(value, dict):
-            kept = _STRUCTURE if "$" in value else ()
-            return {self.text(key): item if key in kept else self.tree(item) for key, item in value.items()}
+            if "$" in value and tags:
+                return {
+                    key: item if key in _STRUCTURE else self.tree(item, tags) for key, item in value.items()
+                }
+            return {self.text(key): self.tree(item, tags) for key, item in value.items()}
         return value
 
     def data(self, data: bytes) -> bytes:
         """Mask the text in an encoded value."""
         if any(form in data for form in self._encoded):
-            return orjson.dumps(self.tree(orjson.loads(data)))
+            return orjson.dumps(self.tree(orjson.loads(data), tags=True))
         return data
 
 
@@ -81,7 +85,25 @@ class Masks:
         if not self.known:
             return fields, payload
         masked = {name: self.known.tree(fields[name]) for name in _WORDED if name in fields}
-        return fields | masked, self.known.data(payload) if "error" in fields else payload
+        if "error" not in fields:
+            return fields | masked, payload
+        # Not its keys, which are ours: a secret's value may be a word such as "trace".
+        error = {name: self.known.text(text) for name, text in fields["error"].items()}
+        return fields | masked | {"error": error}, self.known.data(payload)
+
+
+def _escaped(value: str) -> list[str]:
+    return [
+        repr(value)[1:-1],
+        # `repr` escapes a single quote only if the text around it has a double one.
+        repr(f'{value}"')[1:-2],
+        repr(value.encode(errors="replace"))[2:-1],
+        json.dumps(value)[1:-1],
+        json.dumps(value, ensure_ascii=False)[1:-1],
+        value.replace("'", "'\"'\"'"),  # in a shell command
+        quote(value, safe="", errors="replace"),
+        quote_plus(value, errors="replace"),
+    ]
 
 
 def credentials(environment: Mapping[str, str]) -> list[str]:

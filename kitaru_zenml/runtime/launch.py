@@ -8,12 +8,17 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from dotenv import dotenv_values
+from dotenv import dotenv_values, load_dotenv
 
 from kitaru_zenml.engine import scopes
 from kitaru_zenml.engine.history import History
 from kitaru_zenml.engine.values import Modules
-from kitaru_zenml.errors import KitaruSerializationError, KitaruStateError, KitaruUsageError
+from kitaru_zenml.errors import (
+    KitaruJournalError,
+    KitaruSerializationError,
+    KitaruStateError,
+    KitaruUsageError,
+)
 from kitaru_zenml.runtime import memory_scopes, programs
 from kitaru_zenml.runtime.programs import Program
 
@@ -58,7 +63,10 @@ class Launch:
 
     @classmethod
     def of(cls, history: History) -> Launch:
-        launch = cls(**history.start.fields["launch"])
+        stored = history.start.fields.get("launch")
+        if stored is None or stored.keys() - cls.__dataclass_fields__.keys():
+            raise KitaruJournalError("The journal is damaged at record 0 (start): its launch is malformed.")
+        launch = cls(**stored)
         return launch._moved(Path(history.start.fields["code_root"]), _job_root) if _job_root else launch
 
     def _moved(self, old: Path, new: Path) -> Launch:
@@ -139,14 +147,17 @@ class Launch:
                 f"The execution was started in {self.folder}, which no longer exists. Put that folder back."
             )
         os.chdir(self.folder)
-        for name, value in self._variables().items():
-            os.environ.setdefault(name, value)
+        if self._variables():
+            # As the program did: in `${NAME}`, the environment wins over the file.
+            load_dotenv(self.dotenv, encoding=_ENCODING)
 
     def _variables(self) -> dict[str, str]:
         try:
             found = dotenv_values(self.dotenv, encoding=_ENCODING) if self.dotenv else {}
         except (OSError, UnicodeError) as error:
             raise KitaruStateError(f"{self.dotenv} cannot be read as UTF-8 text: {error}") from None
+        if any("\0" in f"{name}{value}" for name, value in found.items()):
+            raise KitaruStateError(f"{self.dotenv} cannot be read as UTF-8 text: it has NUL bytes.")
         return {name: value for name, value in found.items() if value is not None}
 
     def program(self) -> Program:

@@ -75,7 +75,8 @@ class Recorder:
 
     def write(self, source: _Source, text: str) -> None:
         with self._lock:
-            *lines, rest = (self._unfinished.pop(source, "") + text).split("\n")
+            # Masked before it is split, since a secret may span lines.
+            *lines, rest = self.mask.text(self._unfinished.pop(source, "") + text).split("\n")
             # A progress bar draws itself again after each carriage return. Its last state is kept.
             if rest := rest[rest.rfind("\r", 0, -1) + 1 :][: 2 * MAX_LINE]:
                 self._unfinished[source] = rest
@@ -95,7 +96,7 @@ class Recorder:
 
     def _keep(self, source: _Source, line: str) -> None:
         key, _, _, stream = source
-        line = self.mask.text(line.rstrip("\r").rpartition("\r")[2])
+        line = line.rstrip("\r").rpartition("\r")[2]
         line = line if len(line) <= MAX_LINE else line[: MAX_LINE - 1] + "…"
         if key is None and self._repeats[line] > 0:
             self._repeats[line] -= 1

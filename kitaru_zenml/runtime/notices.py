@@ -31,6 +31,11 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def one_line(text: str) -> str:
+    """For a cell or a label, in which a line break could pass for another row."""
+    return printable(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
 def say(line: str) -> None:
     """Progress goes to standard error, which leaves standard output to the program."""
     if not os.environ.get("KITARU_QUIET"):
@@ -127,12 +132,16 @@ def how_to_answer(exec_id: str, gate: PendingWait) -> str:
 
 def question(gate: PendingWait) -> list[str]:
     lines = (gate.question or "").splitlines()
-    lines += [f"{name}: {json.dumps(value, ensure_ascii=False)}" for name, value in gate.metadata.items()]
+    lines += [
+        f"{one_line(name)}: {json.dumps(value, ensure_ascii=False)}" for name, value in gate.metadata.items()
+    ]
     return [printable(f"  {line}") for line in lines]
 
 
 def example(gate: PendingWait) -> str:
-    return json.dumps(_example(gate.schema, gate.schema.get("$defs", {}), 4), ensure_ascii=False)
+    text = json.dumps(_example(gate.schema, gate.schema.get("$defs", {}), 4), ensure_ascii=False)
+    # With JSON's own escapes, so that the command works as printed.
+    return _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def _example(schema: Any, definitions: dict[str, Any], depth: int) -> Any:

@@ -58,6 +58,13 @@ def test_a_spec_saved_on_windows_reads_the_same(tmp_path, encoding):
     assert read(file) == read(SPECS / "vertex.yaml")
 
 
+def test_blank_lines_letter_case_and_other_scripts_are_read_as_meant(tmp_path):
+    text = "\n\nname: склад_東京 \n\ntype: Local\nlabels:\n\n  équipe: 결제 ✅\n\n"
+    (file := tmp_path / "mon spéc.yaml").write_text(text, "utf-8")
+    spec = read(file)
+    assert (spec.name, spec.type, spec.labels) == ("склад_東京", "local", {"équipe": "결제 ✅"})
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -75,6 +82,7 @@ def test_a_spec_saved_on_windows_reads_the_same(tmp_path, encoding):
         ("name: a\nextra: {orchestra: {}}", "extra.orchestra"),
         ("name: a\ngate_timeout: 0", "gate_timeout"),
         ("name: a\ngate_timeout: yes", "gate_timeout"),
+        ("name: a\ngate_timeout: .inf", "gate_timeout"),
         ("", "must hold keys and values"),
     ],
 )

@@ -72,7 +72,8 @@ class Settings:
             options.seconds(config.get("retry_delay", Policy().retry_delay), f"retry_delay in {option}"),
             is_retryable=self._may_retry,
         )
-        return CallSettings(policy, config.get("type"))
+        label = config.get("type")
+        return CallSettings(policy, label and options.name(label, "A checkpoint's type"))
 
     def _may_retry(self, error: Exception) -> bool:
         return not isinstance(error, KitaruUsageError | KitaruContextError) and self._is_retryable(error)

@@ -102,4 +102,4 @@ def _values(words: tuple[str, ...]) -> dict[str, str]:
 def _ask(position: int) -> str:
     if sys.stdin.isatty():
         return str(click.prompt(f"Value of key {position}", hide_input=True, err=True))
-    return sys.stdin.read().removeprefix("\ufeff").rstrip("\r\n")
+    return sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape").rstrip("\r\n")

@@ -9,7 +9,7 @@ from typing import Any
 import click
 from rich.cells import cell_len
 
-from kitaru_zenml.runtime.notices import printable
+from kitaru_zenml.runtime.notices import one_line, printable
 
 _COLOURS = {
     "completed": "green",
@@ -36,7 +36,7 @@ def value(shown: Any) -> None:
 
 def table(headers: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> None:
     """Columns are never cut or wrapped, so that an id can be copied and a row can be searched."""
-    cells = [[printable("" if cell is None else str(cell)) for cell in row] for row in rows]
+    cells = [[one_line("" if cell is None else str(cell)) for cell in row] for row in rows]
     if headers:  # without the columns that are empty throughout
         columns = [column for column in zip(headers, *cells, strict=True) if any(column[1:])]
         cells = [list(row) for row in zip(*columns, strict=True)]
