@@ -8,12 +8,23 @@ from contextlib import suppress
 from typing import Any, Generic, TypeVar, cast
 
 from kitaru_zenml.authoring import options, terminal
+from kitaru_zenml.backend.connection import is_unreachable
 from kitaru_zenml.backend.runs import Run
 from kitaru_zenml.engine.flows import Ending
 from kitaru_zenml.engine.history import History
 from kitaru_zenml.engine.status import ExecutionStatus as Status
-from kitaru_zenml.errors import KitaruPausedError, KitaruStateError, KitaruTimeoutError
-from kitaru_zenml.runtime import answers, control, dispatch, notices, results, standing, starts, threads
+from kitaru_zenml.errors import KitaruBackendError, KitaruPausedError, KitaruStateError, KitaruTimeoutError
+from kitaru_zenml.runtime import (
+    answers,
+    control,
+    dispatch,
+    notices,
+    recovery,
+    results,
+    standing,
+    starts,
+    threads,
+)
 from kitaru_zenml.runtime.launch import Launch
 from kitaru_zenml.runtime.programs import Program
 from kitaru_zenml.runtime.run_options import RunOptions
@@ -78,7 +89,7 @@ class FlowHandle(Generic[R]):
                 worker.result()
         pause, alive = _FIRST_POLL, time.monotonic()
         while True:
-            status = self.status
+            status = self._status_or_crashed(alive) if deadline is None else self.status
             if status != Status.CRASHED:
                 alive = time.monotonic()
             elif not self._run.is_local and time.monotonic() - alive < _REPLACEMENT:
@@ -93,10 +104,19 @@ class FlowHandle(Generic[R]):
             time.sleep(min(pause, left))
             pause = min(pause * 1.5, _LONGEST_POLL)
 
+    def _status_or_crashed(self, alive: float) -> Status:
+        """A job goes on while ZenML's server restarts, so its silence gets the time that a lost pod gets."""
+        try:
+            return self.status
+        except KitaruBackendError as error:
+            if self._run.is_local or not is_unreachable(error) or time.monotonic() - alive >= _REPLACEMENT:
+                raise
+            return Status.CRASHED
+
     def _resume_if_nobody_else_will(self) -> None:
         """Whoever answers a gate resumes the flow, if they can import it. Nobody comes for a deadline."""
         history = control.history_of(self._run)
-        is_due = standing.open_gate(self._run, history) or standing.wakes_at(history)
+        is_due = standing.has_timed_out(self._run, history) or standing.wakes_at(history)
         if (is_due or not Launch.of(history).is_importable) and not standing.hindrance(self._run, history):
             with suppress(KitaruStateError):  # another worker came first
                 dispatch.run_worker(self._run, "resume", history, "shared", program=self._program)
@@ -129,7 +149,7 @@ def launch(
 
     def work() -> Ending | None:
         assert started.writer
-        with started.writer:
+        with recovery.advising(lambda: recovery.command(run, "start")), started.writer:
             return dispatch.run_worker(
                 run, "start", control.history_of(run), "shared", started.writer, program
             )

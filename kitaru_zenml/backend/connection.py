@@ -12,20 +12,23 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import requests
 import zenml
 from filelock import FileLock
 from zenml.client import Client
 from zenml.config.global_config import GlobalConfiguration
-from zenml.constants import ENV_ZENML_DISABLE_CREDENTIALS_DISK_CACHING
+from zenml.constants import API, ENV_ZENML_DISABLE_CREDENTIALS_DISK_CACHING, VERSION_1
 from zenml.enums import StoreType
 from zenml.exceptions import IllegalOperationError
 from zenml.utils.io_utils import get_global_config_directory
 
-from kitaru_zenml.backend import flavor, installation, internals
+from kitaru_zenml.backend import database, flavor, installation, internals
+from kitaru_zenml.engine import failures, scopes
 from kitaru_zenml.errors import KitaruBackendError, KitaruError, KitaruNotFoundError, KitaruUsageError
 
 SERVER_URL = "KITARU_SERVER_URL"
 
+_NO_ANSWER = (requests.ConnectionError, requests.Timeout, requests.exceptions.RetryError)
 _LOGGERS = [logging.getLogger(name) for name in ("zenml", "alembic", "sagemaker", "sagemaker.config")]
 _lock = threading.Lock()
 _quiet_depth = 0
@@ -57,20 +60,39 @@ def quiet() -> Iterator[None]:
 def calling_zenml(purpose: str) -> Iterator[Client]:
     """Give ZenML's client, and say what was being done if it fails."""
     try:
-        with quiet():
+        # In a flow an error would be recorded as a call's failure, so there it is better to wait.
+        with quiet(), internals.in_a_hurry(scopes.active.get() is None):
             yield client()
     except KitaruError:
         raise
     except Exception as error:
-        raise KitaruBackendError(f"ZenML could not {purpose}: {type(error).__name__}: {error}") from error
+        reason = _silence(error) or f"{type(error).__name__}: {error}"
+        raise KitaruBackendError(f"ZenML could not {purpose}: {reason}") from error
+
+
+def is_unreachable(error: BaseException) -> bool:
+    return _silence(error) is not None
+
+
+def _silence(error: BaseException) -> str | None:
+    """Say so if the error comes of a request that ZenML's server did not answer."""
+    for link in failures.chain(error):
+        if isinstance(link, _NO_ANSWER) and link.request:
+            server, is_zenmls, _ = str(link.request.url).partition(f"{API}{VERSION_1}/")
+            if is_zenmls:
+                *_, root = failures.chain(link)
+                return f"its server at {server} cannot be reached: {root}"
+    return None
 
 
 @functools.cache
 def client() -> Client:
     with quiet(), configuration_lock():
         url = _follow_environment()
-        opened = Client()
-        _ = opened.zen_store
+        with database.created_atomically():
+            opened = Client()
+            _ = opened.zen_store
+    internals.unlimit_connections(opened.zen_store)
     if url and opened.zen_store.type != StoreType.REST:
         raise KitaruUsageError(f"This process opened ZenML before Kitaru could read {SERVER_URL}.")
     if project := os.environ.get("KITARU_PROJECT"):

@@ -13,9 +13,12 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any, Protocol
 
+from urllib3 import Retry
+from urllib3.exceptions import ConnectTimeoutError, ReadTimeoutError
 from zenml.client import Client
 from zenml.config import DockerSettings
 from zenml.config.source import Source, SourceType
@@ -34,6 +37,7 @@ from zenml.stack import Stack
 from zenml.steps import BaseStep
 from zenml.utils import code_utils, source_utils, yaml_utils
 from zenml.utils.pipeline_docker_image_builder import PipelineDockerImageBuilder
+from zenml.zen_stores import rest_zen_store
 
 from kitaru_zenml.backend import project_files
 
@@ -48,6 +52,10 @@ _stack: ContextVar[StackResponse | None] = ContextVar("kitaru_stack", default=No
 _build: ContextVar[Build | None] = ContextVar("kitaru_build", default=None)
 _shipping = ContextVar("kitaru_shipping", default=False)
 _rooting = threading.Lock()
+_hurried = ContextVar("kitaru_hurried", default=False)
+
+# With ZenML's back-off, six seconds.
+HURRIED_RETRIES = 3
 
 
 def _no_parameters() -> None:
@@ -73,6 +81,24 @@ class FlowPipeline(DynamicPipeline):
         return self._create_snapshot(run_name=run_name)
 
 
+class _Retry(Retry):
+    def is_exhausted(self) -> bool:
+        # "Too many requests" is also how a healthy server says that it is still at work on this one.
+        failed = [one for one in self.history if one.status != HTTPStatus.TOO_MANY_REQUESTS]
+        timed_out = any(type(one.error) in (ConnectTimeoutError, ReadTimeoutError) for one in failed)
+        return super().is_exhausted() or (_hurried.get() and (timed_out or len(failed) > HURRIED_RETRIES))
+
+
+@contextmanager
+def in_a_hurry(is_hurried: bool) -> Iterator[None]:
+    """Have requests in this context give up on a server that is down. ZenML tries for up to eight minutes."""
+    token = _hurried.set(is_hurried)
+    try:
+        yield
+    finally:
+        _hurried.reset(token)
+
+
 @functools.cache
 def adapt() -> None:
     """Make ZenML safe for several flows in a process, and several processes in a project."""
@@ -85,9 +111,16 @@ def adapt() -> None:
     integration_registry._initialize = _one_at_a_time(integration_registry._initialize)  # type: ignore[method-assign]
     # ZenML parses source for each step, which some Python releases cannot do on two threads at once.
     ast.parse = _one_at_a_time(ast.parse)
+    rest_zen_store.Retry = _Retry  # type: ignore[attr-defined]
     # Where `__main__` has no file, as in a notebook, ZenML would refuse to load even its own components.
     beside_main = source_utils.get_implicit_source_root
     source_utils.get_implicit_source_root = lambda: beside_main() if _main_file() else str(Path.cwd())
+
+
+def unlimit_connections(store: Any) -> None:
+    """ZenML takes a second connection while it holds one, so threads would deadlock on SQLite's 15."""
+    if store.url.startswith("sqlite:"):
+        store.engine.pool._max_overflow = -1
 
 
 @functools.cache

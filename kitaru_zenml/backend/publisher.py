@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from zenml.exceptions import IllegalOperationError
 
-from kitaru_zenml.backend.connection import calling_zenml
+from kitaru_zenml.backend.connection import calling_zenml, is_unreachable
 from kitaru_zenml.backend.runs import Run
 from kitaru_zenml.backend.step_runs import StepRuns
 from kitaru_zenml.engine.history import Entry, History
@@ -29,7 +29,8 @@ _RETRY_DELAYS = (0.2, 1.0, 3.0, 6.0)
 
 
 class Publisher:
-    def __init__(self, run: Run, history: History, writer: Writer) -> None:
+    def __init__(self, run: Run, history: History, writer: Writer, say: Callable[[str], None]) -> None:
+        self._say = say
         self.steps = StepRuns(run, history)
         self._run = run
         self._history = history
@@ -63,10 +64,12 @@ class Publisher:
         first, last = self._count, len(self._history.attempts)
         delays = iter(_RETRY_DELAYS)
         while self._count < last:
+            self._writer.sync()  # a journal that has failed stays so, and is not worth waiting for
             try:
                 self._publish_next()
-            except KitaruBackendError:
-                if (delay := next(delays, None)) is None:
+            except KitaruBackendError as error:
+                # ZenML's client has tried again already.
+                if is_unreachable(error) or (delay := next(delays, None)) is None:
                     raise
                 time.sleep(delay)
             else:
@@ -76,7 +79,7 @@ class Publisher:
             self._mark()
 
     def _work(self) -> None:
-        pause, synced = _IDLE, time.monotonic()
+        pause, synced, is_behind = _IDLE, time.monotonic(), False
         while not self._stopping.wait(pause):
             now = time.monotonic()
             try:
@@ -90,9 +93,12 @@ class Publisher:
                     pause = 2 * _LULL
                 else:
                     self._publish_next()
-                    self._last_published, pause = time.monotonic(), 0
-            except KitaruBackendError:
+                    self._last_published, pause, is_behind = time.monotonic(), 0, False
+            except KitaruBackendError as error:
                 pause = _RETRY_DELAYS[-1]  # the flow goes on; `drain` reports it if it lasts
+                if is_unreachable(error) and not (is_behind or self._stopping.is_set()):
+                    self._say("the ZenML server cannot be reached. The flow goes on, and is published later.")
+                    is_behind = True
             except KitaruOwnershipError:
                 return
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import posixpath
-from typing import cast
+from typing import Any, cast
 from uuid import UUID
 
 from zenml.artifact_stores import BaseArtifactStore
@@ -15,6 +15,7 @@ from zenml.models import ArtifactVersionRequest
 from zenml.stack import StackComponent
 from zenml.utils.io_utils import is_remote
 
+from kitaru_zenml.backend.breaker import Breaker
 from kitaru_zenml.backend.connection import calling_zenml
 from kitaru_zenml.backend.copies import Copies
 from kitaru_zenml.engine.journal import Files, Journal, LocalFiles, LocalJournal, ObjectJournal
@@ -64,10 +65,13 @@ class StoreFiles:
 
     def _at(self, path: str) -> str:
         # s3fs and gcsfs remember listings and sizes for good, and would hide what other workers write.
-        cache = getattr(getattr(self._store, "filesystem", None), "dircache", None)
+        filesystem: Any = getattr(self._store, "filesystem", None)
+        cache = getattr(filesystem, "dircache", None)
         if cache is not None and cache.use_listings_cache:
             cache.use_listings_cache = False
             cache.clear()
+            if self._store.flavor == "s3":
+                filesystem.retries = 2  # each is a whole round of botocore's own
         return f"{self.uri}/{path}".rstrip("/")
 
 
@@ -77,12 +81,14 @@ class _JournalFiles(StoreFiles):
     def __init__(self, store: BaseArtifactStore, uri: str) -> None:
         super().__init__(store, uri)
         self._segments = Copies()
+        self._breaker = Breaker()
 
     def read(self, path: str) -> bytes:
         return self._segments.get(path) or self._kept(path, super().read(path))
 
     def write(self, path: str, data: bytes) -> None:
-        super().write(path, data)
+        with self._breaker.trying():
+            super().write(path, data)
         self._kept(path, data)
 
     def _kept(self, path: str, data: bytes) -> bytes:
@@ -100,6 +106,10 @@ def artifact_store(store_id: UUID) -> BaseArtifactStore:
     """The store alone. Loading its stack would need the orchestrator's SDK as well."""
     with calling_zenml(f"open artifact store {store_id}") as zen:
         model = zen.get_stack_component(StackComponentType.ARTIFACT_STORE, store_id)
+        if model.flavor_name == "s3":  # botocore's older default waits five times as long for a dead store
+            own = model.configuration.get("config_kwargs") or {}
+            if isinstance(own, dict):
+                model.configuration["config_kwargs"] = {"retries": {"mode": "standard"}} | own
         return cast(BaseArtifactStore, StackComponent.from_model(model))
 
 

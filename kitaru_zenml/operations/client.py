@@ -23,7 +23,7 @@ from kitaru_zenml.operations.deletions import Deletion
 from kitaru_zenml.operations.memories import Memories
 from kitaru_zenml.operations.models import Execution
 from kitaru_zenml.operations.stacks import current_stack
-from kitaru_zenml.runtime import answers, artifacts, control, logs
+from kitaru_zenml.runtime import answers, artifacts, control, logs, recovery
 from kitaru_zenml.runtime.artifacts import ArtifactRef
 from kitaru_zenml.runtime.dispatch import Process
 from kitaru_zenml.runtime.logs import LogEntry
@@ -103,11 +103,12 @@ class Executions:
         self, exec_id: str, *, value: Any, wait: str | None = None, resume: bool = True, detach: bool = False
     ) -> Execution:
         """Answer the open gate, and resume. `wait` is needed once the execution has more than one gate."""
-        process, run = self._worker(detach), runs.find(exec_id)
-        if resume:
-            control.answer_and_resume(run, value, wait, process)
-        else:
-            answers.answer(run, value, wait, left_until=None)
+        with recovery.advising(lambda: recovery.answering(exec_id, value, wait, resume)):
+            process, run = self._worker(detach), runs.find(exec_id)
+            if resume:
+                control.answer_and_resume(run, value, wait, process)
+            else:
+                answers.answer(run, value, wait, left_until=None)
         return Execution(run.refresh())
 
     @users_frames

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import signal
 import subprocess
 import tempfile
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 import cloudpickle  # type: ignore[import-untyped]
@@ -12,8 +14,8 @@ import cloudpickle  # type: ignore[import-untyped]
 from kitaru_zenml.backend.runs import Run
 from kitaru_zenml.engine.journal import Writer
 from kitaru_zenml.engine.values import Codec, Modules
-from kitaru_zenml.errors import KitaruRuntimeError, KitaruStateError
-from kitaru_zenml.runtime import environment
+from kitaru_zenml.errors import KitaruBackendError, KitaruRuntimeError, KitaruStateError
+from kitaru_zenml.runtime import environment, recovery, shutdown
 from kitaru_zenml.runtime.launch import Launch
 from kitaru_zenml.runtime.programs import Program
 from kitaru_zenml.runtime.standing import Action
@@ -51,18 +53,34 @@ def run_and_wait(
         child = subprocess.Popen(
             [*_hand_over(run, action, launch, writer), folder], env=environment.pristine()
         )
-        try:
-            child.wait()
-        finally:
-            child.wait()  # Ctrl-C reaches the child too, which then pauses the execution
-            run.journal.expect_worker(0)
+        _wait_for(child, run, action)
         if (error := Path(folder, ERROR)).exists():
             raise Codec(Modules()).decode(error.read_bytes())
     if child.returncode:
         raise KitaruRuntimeError(
             f"The worker of execution {run.id} ended with status {child.returncode}. "
-            f"See `kitaru executions get {run.id}`."
+            f"To go on: {recovery.command(run, action)}"
         )
+
+
+def _wait_for(child: subprocess.Popen[bytes], run: Run, action: Action) -> None:
+    def stop(cause: signal.Signals) -> None:
+        if cause == signal.SIGTERM:  # Ctrl-C reaches the child by itself
+            child.terminate()
+
+    def let_go(cause: signal.Signals) -> None:
+        if child.wait() < 0:  # it was still starting, and has said nothing
+            recovery.say_stopped(run, action, cause)
+        run.journal.expect_worker(0)
+
+    with shutdown.attending(shutdown.Duty(stop, let_go)):
+        try:
+            child.wait()
+        except KeyboardInterrupt:
+            let_go(signal.SIGINT)
+            raise
+        with suppress(KitaruBackendError):  # the child's own error says more
+            run.journal.expect_worker(0)
 
 
 def pack(program: Program) -> bytes:

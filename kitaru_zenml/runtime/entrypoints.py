@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import pickle
+import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import cast
 
@@ -42,6 +44,8 @@ def from_zenml() -> None:
         # ZenML has marked the run as running already. The journal knows what it was.
         before = Status(history.ended_as) if history.ended_as in ("paused", "failed") else None
         action: Action = "retry" if before == Status.FAILED else "resume" if history.calls else "start"
+        if action == "retry":
+            run.journal.files.remove("cancel")  # it came too late for the worker that failed
         action = "cancel" if writer.cancel_requested() and action != "retry" else action
         try:
             ending = worker.work(run, action, _move_in(run, history, action), None, writer, before)
@@ -62,8 +66,11 @@ def main(verb: str, exec_id: str, shared: str | None = None) -> int:
         history = control.history_of(run)
         masks = _move_in(run, history, action)
         worker.work(run, action, masks, _packed_program(shared, Launch.of(history)))
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
     except KitaruError as error:
-        run.journal.expect_worker(0)
+        with suppress(KitaruError):  # the store may be what has failed
+            run.journal.expect_worker(0)
         if shared:
             error.__cause__ = None  # it may be of a class that the parent cannot import
             Path(shared, children.ERROR).write_bytes(Codec(Modules()).encode_error(error))

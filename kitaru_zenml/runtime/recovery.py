@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import json
+import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from kitaru_zenml.backend.runs import Run
 from kitaru_zenml.engine.status import ExecutionStatus as Status
@@ -21,8 +24,17 @@ def command(run: Run, action: Action) -> str:
     return notices.command("executions", verb, run.id)
 
 
-def say_stopped(run: Run, action: Action, cause: str) -> None:
-    notices.say(f"{run.flow_name} was stopped by {cause}. To go on: {command(run, action)}")
+def answering(exec_id: str, value: Any, gate: str | None, resume: bool) -> str:
+    """For an answer that did not get as far as its gate."""
+    options = [*(["--wait", gate] if gate else []), *([] if resume else ["--no-resume"])]
+    return notices.command(
+        "executions", "input", exec_id, *options, "--value", json.dumps(value, default=str)
+    )
+
+
+def say_stopped(run: Run, action: Action, cause: signal.Signals) -> None:
+    name = "Ctrl-C" if cause == signal.SIGINT else cause.name
+    notices.say(f"{run.flow_name} was stopped by {name}. To go on: {command(run, action)}")
 
 
 @contextmanager

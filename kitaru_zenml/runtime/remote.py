@@ -11,7 +11,7 @@ from kitaru_zenml.engine.journal import Writer
 from kitaru_zenml.engine.masking import Masks
 from kitaru_zenml.engine.status import ExecutionStatus as Status
 from kitaru_zenml.errors import KitaruBackendError, KitaruError, KitaruStateError
-from kitaru_zenml.runtime import notices, standing, worker
+from kitaru_zenml.runtime import notices, recovery, standing, worker
 from kitaru_zenml.runtime.standing import Action
 
 
@@ -29,11 +29,12 @@ def submit(run: Run, action: Action, writer: Writer | None) -> None:
                 run.journal.files.remove("cancel")  # it came too late for the worker that failed
                 held.append("retry", {})
             run.await_job()
-    try:
-        jobs.submit(run, first=action == "start")
-    except BaseException as error:
-        _put_back(run, action, error)
-        raise
+    with recovery.advising(lambda: recovery.command(run, action)):
+        try:
+            jobs.submit(run, first=action == "start")
+        except BaseException as error:
+            _put_back(run, action, error)
+            raise
     notices.say(f"{run.flow_name} {standing.PARTICIPLES[action]} ({run.id}) on stack {run.stack.name}")
 
 

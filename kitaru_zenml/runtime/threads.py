@@ -5,9 +5,13 @@ from __future__ import annotations
 import asyncio
 import concurrent.futures.thread
 import contextvars
+import signal
+import sys
 import threading
 from collections.abc import Callable
 from typing import TypeVar
+
+from kitaru_zenml.runtime import shutdown
 
 T = TypeVar("T")
 
@@ -31,6 +35,7 @@ def in_background(work: Callable[[], T]) -> concurrent.futures.Future[T]:
         target=contextvars.copy_context().run, args=(run,), name="kitaru-flow", daemon=True
     )
     _alive.add(thread)
+    shutdown.listen()
     thread.start()
     return future
 
@@ -47,9 +52,14 @@ def outside_event_loop(work: Callable[[], T]) -> T:
 
 
 def _join() -> None:
-    while threads := _alive.copy():
-        for thread in threads:
-            thread.join()
+    try:
+        if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt) and not hasattr(sys, "ps1"):
+            shutdown.stop_all(signal.SIGINT)  # Ctrl-C has ended the program, and reaches no other thread
+        while threads := _alive.copy():
+            for thread in threads:
+                thread.join()
+    except KeyboardInterrupt:
+        shutdown.let_all_go(signal.SIGINT)
 
 
 # Runs before the standard thread pools shut down, which flows use through `asyncio.to_thread`.

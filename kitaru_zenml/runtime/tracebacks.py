@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import sys
+import traceback
 from contextlib import ContextDecorator
 from typing import Any
 
-from kitaru_zenml.engine.failures import hide_machinery, printed
+from kitaru_zenml.engine.failures import chain, hide_machinery, printed
 from kitaru_zenml.errors import KitaruBackendError, KitaruError, KitaruPausedError
 from kitaru_zenml.runtime.notices import printable
 
@@ -18,12 +19,21 @@ class _UsersFrames(ContextDecorator):
         pass
 
     def __exit__(self, kind: object, error: BaseException | None, frames: object) -> None:
-        if isinstance(error, KitaruError | KeyboardInterrupt) and not isinstance(error, KitaruBackendError):
+        if _is_outage(error):
+            _prepare_for_uncaught()
+        elif isinstance(error, KitaruError | KeyboardInterrupt) and not isinstance(error, KitaruBackendError):
             hide_machinery(error)
             _prepare_for_uncaught()
 
 
 users_frames = _UsersFrames()
+
+
+def _is_outage(error: BaseException | None) -> bool:
+    """A network or a disk has failed, and frames would only bury the message."""
+    return isinstance(error, KitaruBackendError) and (
+        error.__cause__ is None or any(isinstance(link, OSError) for link in chain(error))
+    )
 
 
 def _prepare_for_uncaught() -> None:
@@ -39,7 +49,8 @@ def _prepare_for_uncaught() -> None:
                 sys.exit(0)
         elif isinstance(error, KitaruError) and previous is sys.__excepthook__:
             # Its cause may quote a model or a tool, whose text must not drive the terminal.
-            sys.stderr.write(printable(printed(error)))
+            text = "".join(traceback.format_exception_only(error)) if _is_outage(error) else printed(error)
+            sys.stderr.write(printable(text))
         else:
             previous(kind, error, frames)
 

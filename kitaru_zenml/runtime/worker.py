@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import signal
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any
 
 from kitaru_zenml.backend import native_steps, storage
 from kitaru_zenml.backend.cache import StoreCache
 from kitaru_zenml.backend.connection import calling_zenml, quiet
-from kitaru_zenml.backend.objects import Objects
+from kitaru_zenml.backend.halting import HaltingObjects
 from kitaru_zenml.backend.publisher import Publisher
 from kitaru_zenml.backend.runs import Run
 from kitaru_zenml.backend.step_operator import operator_for
@@ -34,9 +31,10 @@ from kitaru_zenml.errors import (
     KitaruStateError,
     KitaruUsageError,
 )
-from kitaru_zenml.runtime import logs, notices, standing
+from kitaru_zenml.runtime import logs, notices, standing, starts
 from kitaru_zenml.runtime.launch import Launch
 from kitaru_zenml.runtime.programs import Program
+from kitaru_zenml.runtime.shifts import Shift
 from kitaru_zenml.runtime.standing import Action
 from kitaru_zenml.runtime.typed_json import abridged
 
@@ -58,8 +56,9 @@ def work(
 
     `before` is the status to put back, where the caller has changed it already.
     """
-    with quiet(), writer or own(run) as held:
-        ending = _Worker(run.refresh(), held, action, masks, before).work(program)
+    shift = Shift(run, action)
+    with shift.guarded(), quiet(), writer or own(run) as shift.writer:
+        ending = _Worker(run.refresh(), shift, masks, before).work(program)
     # A cancel that came while the flow was pausing found the execution owned, and left it to its owner.
     if ending.status == "paused" and run.journal.cancel_requested():
         with suppress(KitaruStateError):
@@ -96,19 +95,21 @@ def own_when_free(journal: Journal, *, create: bool = False) -> Writer:
 
 def codec_for(run: Run, history: History, allow_pickle: bool) -> Codec:
     modules = Launch.of(history).finder()
-    return Codec(modules, Objects(run.store, run.journal.files, modules, allow_pickle))
+    return Codec(modules, HaltingObjects(run.store, run.journal.files, modules, allow_pickle))
 
 
 class _Worker:
-    def __init__(self, run: Run, writer: Writer, action: Action, masks: Masks, before: Status | None) -> None:
+    def __init__(self, run: Run, shift: Shift, masks: Masks, before: Status | None) -> None:
+        assert shift.writer
         self._masks = masks
         self._run = run
-        self._writer = writer
-        self._action = action
+        self._shift = shift
+        self._writer = writer = shift.writer
+        self._action = shift.action
         # A new execution's writer found nothing, and has written the first records since.
         self._history = History(writer.records or run.journal.read())
         self._operator = operator_for(run)
-        self._publisher = Publisher(run, self._history, writer)
+        self._publisher = Publisher(run, self._history, writer, notices.say)
         self._before = before or run.published_status
 
     def work(self, program: Program | None) -> Ending:
@@ -116,8 +117,6 @@ class _Worker:
         # We own it, so if ZenML calls it running, its last worker is gone.
         found = run.published_status
         standing.check(run, Status.CRASHED if found == Status.RUNNING else found, self._action, history)
-        if self._before == Status.FAILED:
-            run.journal.files.remove("cancel")  # it came too late for the worker that failed
         if run.is_being_stopped:
             run.journal.request_cancel()
         try:
@@ -150,8 +149,8 @@ class _Worker:
         call = body()
         if (gate := standing.open_gate(run, history)) and PendingWait.of(gate).is_overdue:
             with suppress(KitaruStateError):  # an answer came first
-                self._operator.expire(run)
-        run.move_to(Status.RUNNING)
+                self._operator.expire(self._owned())
+        self._owned().move_to(Status.RUNNING)
         notices.say(f"{run.flow_name} {standing.PARTICIPLES[self._action]} ({run.id})")
         if self._action == "retry":
             self._record("retry", {})
@@ -163,7 +162,7 @@ class _Worker:
             while True:
                 execution = self._execution(codec)
                 execution.observers += [self._publisher, recorder, notices.Progress()]
-                with _stopped_by_ctrl_c(execution):
+                with self._shift.running(execution):
                     ending = run_flow(execution, call)
                 retriable = ending.status == "failed" and isinstance(ending.error, Exception)
                 if not retriable or history.automatic_retries >= program.retries:
@@ -189,23 +188,19 @@ class _Worker:
     def _publish(self, ending: Ending) -> None:
         run, end = self._run, self._history.end
         assert end
-        try:
-            self._publisher.drain(notices.CatchUp())
-            self._writer.check()
-            if usage := Usage.of(attempt for _, attempt in self._history.attempts):
-                run.annotate({"usage": usage.fields()})
-            run.refresh()
-            if ending.status == "paused":
-                self._pause(ending)
-            elif ending.status == "failed":
-                run.move_to(Status.FAILED, error=end.fields["error"])
-                notices.say(f"{run.flow_name} failed. Once the cause is fixed: {self._command('retry')}")
-            else:
-                self._finish(Status(ending.status))
-        except KitaruBackendError as error:
-            raise KitaruBackendError(
-                f"{error}\nThe journal has it all. When ZenML is back: {self._command('resume')}"
-            ) from error
+        self._publisher.drain(notices.CatchUp())
+        self._writer.check()
+        starts.show_arguments(run, self._history.start, self._masks.known)
+        if usage := Usage.of(attempt for _, attempt in self._history.attempts):
+            run.annotate({"usage": usage.fields()})
+        run.refresh()
+        if ending.status == "paused":
+            self._pause(ending)
+        elif ending.status == "failed":
+            self._owned().move_to(Status.FAILED, error=end.fields["error"])
+            notices.say(f"{run.flow_name} failed. Once the cause is fixed: {self._command('retry')}")
+        else:
+            self._finish(Status(ending.status))
 
     def _pause(self, ending: Ending) -> None:
         run, entry = self._run, ending.waiting
@@ -217,14 +212,15 @@ class _Worker:
             notice = f"sleeps until {notices.moment(entry.details['until'])}. {notices.who_wakes(run.id)}"
         else:
             # ZenML takes one open condition a run, so gates that are reached together are asked in turn.
-            if self._operator.open_condition(run) is None:
+            # A gate that is open already may be only half so, after a crash.
+            if self._operator.open_condition(run) in (None, entry.asked and entry.asked.fields["condition"]):
                 if entry.asked is None:
                     self._record("asked", self._operator.asking(entry, time.time()))
                 assert entry.asked
-                self._operator.open(run, entry.asked.fields["condition"], PendingWait.of(entry))
+                self._operator.open(self._owned(), entry.asked.fields["condition"], PendingWait.of(entry))
             reason = None
             notice = f"paused at gate {entry.name}. For the question: {self._command('get')}"
-        run.move_to(Status.PAUSED, reason)
+        self._owned().move_to(Status.PAUSED, reason)
         notices.say(f"{run.flow_name} {notice}")
 
     def _finish(self, status: Status) -> None:
@@ -237,9 +233,11 @@ class _Worker:
             run.annotate(abridged({"result": self._masks.known.tree(result)}))
         if status == Status.CANCELLED and self._operator.open_condition(run):
             with suppress(KitaruStateError):
-                self._operator.abort(run)
+                self._operator.abort(self._owned())
         reason = "Cancelled. Its clean-up could not run." if end.fields.get("without_cleanup") else None
-        run.move_to(status, reason or ("Cancelled." if status == Status.CANCELLED else None), output=output)
+        self._owned().move_to(
+            status, reason or ("Cancelled." if status == Status.CANCELLED else None), output=output
+        )
         notices.say(f"{run.flow_name} {status}")
 
     def _put_back(self, error: KitaruError) -> None:
@@ -247,33 +245,19 @@ class _Worker:
         with suppress(KitaruBackendError):
             if self._run.published_status == Status.RUNNING:
                 self._publisher.drain()
-            self._writer.check()
             self._writer.append("stuck", {})  # waking it again would be of no use
             if self._action == "start":  # it had no earlier status, and must not pass for a crash
-                self._run.move_to(Status.FAILED, error=self._masks.known.tree(failures.describe(error)))
+                self._owned().move_to(Status.FAILED, error=self._masks.known.tree(failures.describe(error)))
             else:
-                self._run.move_to(self._before, str(error).partition("\n")[0])
+                self._owned().move_to(self._before, str(error).partition("\n")[0])
+
+    def _owned(self) -> Run:
+        """The run, for changing it. A worker may have been frozen, and replaced, since it last looked."""
+        self._writer.check()
+        return self._run
 
     def _record(self, kind: str, fields: dict[str, Any]) -> None:
         self._history.apply(self._writer.append(kind, fields))
 
     def _command(self, verb: str) -> str:
         return notices.command("executions", verb, self._run.id)
-
-
-@contextmanager
-def _stopped_by_ctrl_c(execution: Execution) -> Iterator[None]:
-    """Make Ctrl-C a signal at once, so that no `finally` releases what the flow will need on resume."""
-
-    def interrupt(*_: object) -> None:
-        execution.stop(KeyboardInterrupt())
-
-    is_ours = threading.current_thread() is threading.main_thread()
-    is_ours = is_ours and signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    if is_ours:
-        signal.signal(signal.SIGINT, interrupt)
-    try:
-        yield
-    finally:
-        if is_ours:
-            signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -1,6 +1,7 @@
-"""A proxy that delays each HTTP request, and notes it."""
+"""A proxy that delays each HTTP request, notes it, and can stand for a service that is down."""
 
 import re
+import select
 import socket
 import socketserver
 import threading
@@ -25,6 +26,32 @@ class Proxy(socketserver.ThreadingTCPServer):
         # Each request's method and path, and how many others were being delayed when it came.
         self.requests = []
         self._delayed = set()
+        self.refused = 0
+        self.restore()
+
+    def cut(self, at=None, how="drop"):
+        """Fail every request, from now or from the first that matches `at`.
+
+        "drop" closes the connection, "503" answers as a load balancer would, and "hang" never answers.
+        """
+        self._how, self._cut_at, self.is_down = how, at, at is None
+
+    def restore(self):
+        self._cut_at, self.is_down = None, False
+
+    def refuses(self, request, client):
+        if self._cut_at and re.search(self._cut_at, request):
+            self.is_down = True
+        if not self.is_down:
+            return False
+        self.refused += 1
+        if self._how == "503":
+            client.sendall(b"HTTP/1.1 503 Unavailable\r\nConnection: close\r\nContent-Length: 0\r\n\r\n")
+        # Closing a socket that has unread data would discard the answer.
+        while self._how != "drop" and self.is_down:
+            if select.select([client], [], [], 0.05)[0] and not client.recv(1 << 16):
+                break
+        return True
 
     def hold_up(self, request):
         self.requests.append((request, len(self._delayed)))
@@ -50,13 +77,15 @@ class _Relay(socketserver.BaseRequestHandler):
                         return
                     if ready.fileobj is client and (request := _REQUEST.match(data)):
                         self.server.hold_up(request[1].decode())
+                        if self.server.refuses(request[1].decode(), client):
+                            return
                     ready.data.sendall(data)
 
 
 @contextmanager
-def slow_proxy(target, delay):
+def slow_proxy(target, delay=0):
     with Proxy(target, delay) as proxy:
-        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        threading.Thread(target=proxy.serve_forever, args=[0.05], daemon=True).start()
         try:
             yield proxy
         finally:
