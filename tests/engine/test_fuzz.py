@@ -306,6 +306,7 @@ VALUES = [
     *(ExceptionGroup("g", [OSError(2, "x")]), UnicodeDecodeError("a", b"b", 0, 1, "c"), invalid()),
 ]
 TREES = [json.loads(Codec(Modules()).encode(value)) for value in VALUES]
+MANY = {"$": "range", "v": [0, 10**6, 1]}
 PARTS = [*TREES, *(parent[key] for tree in TREES for parent, key in places(tree))]
 
 
@@ -341,6 +342,17 @@ def test_a_value_with_changed_bytes_is_read_or_refused(data):
     decode_and_view(content[:start] + noise + content[start + data.draw(st.integers(0, 3)) :])
 
 
+def test_any_one_part_of_a_value_may_be_lost_or_of_another_type():
+    refusals = 0
+    for tree in TREES:
+        for number, _ in enumerate(places(tree)):
+            for value in (ABSENT, None, -1, "x", {}, MANY):
+                changed = copy.deepcopy(tree)
+                put(*list(places(changed))[number], value)
+                refusals += decode_and_view(json.dumps(changed, separators=(",", ":")).encode())
+    assert refusals
+
+
 @pytest.mark.parametrize("kind", ["tuple", "set", "frozenset", "deque", "dict", "counter"])
 def test_a_short_tag_cannot_stand_for_endless_items(kind):
     many = b'{"$":"range","v":[0,4000000,1]}'
@@ -360,6 +372,13 @@ def test_nesting_does_not_multiply_what_is_built(shell):
     for _ in range(26):
         data = shell % data
     decode_and_view(data)
+
+
+@pytest.mark.parametrize("part", ["text", "loc"])
+def test_a_validation_error_cannot_have_an_endless_message_or_place(part):
+    tree = copy.deepcopy(TREES[-1])
+    (tree if part in tree else tree["errors"][0])[part] = MANY
+    assert decode_and_view(json.dumps(tree, separators=(",", ":")).encode()) == 1
 
 
 def test_nesting_past_the_stack_is_refused():

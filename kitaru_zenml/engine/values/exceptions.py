@@ -172,7 +172,7 @@ def _write_validation(writer: Writer, error: Any, text: str) -> Tag:
 
 
 def read(reader: Reader, tag: Tag) -> BaseException:
-    text = reader.read(tag["text"])
+    text = of_type(reader.read(tag["text"]), str, type(None))
     args = tuple(_read_part(reader, arg) for arg in tag["v"]) if "v" in tag else None
     attrs = {name: _read_part(reader, item) for name, item in tag.get("attrs", {}).items()}
     cause = _read_part(reader, tag.get("cause"))
@@ -187,7 +187,11 @@ def read(reader: Reader, tag: Tag) -> BaseException:
     lines = [_read_line(reader, stored) for stored in tag.get("errors", ())]
 
     def build(cls: type) -> BaseException:
-        error = _validation(tag["title"], lines, text) if _is_validation_error(cls) else _blank(cls, *group)
+        if _is_validation_error(cls):
+            # pydantic-core panics at a title that is not text, and no `except Exception` catches that.
+            error = _validation(of_type(tag["title"], str), lines, text)
+        else:
+            error = _blank(cls, *group)
         _ARGS.__set__(error, group if args is None else args)
         for name, item in attrs.items():
             with suppress(AttributeError, TypeError):  # A slot that is read-only or takes only numbers.
@@ -242,6 +246,7 @@ def _read_line(reader: Reader, stored: Tag) -> Any:
     from pydantic_core import PydanticCustomError
 
     line = {key: _read_part(reader, stored[key]) for key in ("type", "loc", "input")}
+    of_type(line["loc"], tuple)  # pydantic would run through anything, such as an endless range
     if "ctx" in stored:
         line["ctx"] = {key: _read_part(reader, item) for key, item in stored["ctx"].items()}
     if not stored["known"]:

@@ -164,7 +164,8 @@ def _read_model(reader: Reader, tag: Tag) -> Any:
     private = _read_private(reader, tag, cls)
     # A root model has these two as class attributes, and setting them would add to its __dict__.
     if not cls.__pydantic_root_model__:
-        object.__setattr__(model, "__pydantic_extra__", reader.read(tag.get("extra", _no_extras(cls))))
+        extra = of_type(reader.read(tag.get("extra", _no_extras(cls))), dict, type(None))
+        object.__setattr__(model, "__pydantic_extra__", extra)
     if not cls.__pydantic_root_model__ or private is not None:
         object.__setattr__(model, "__pydantic_private__", private)
     return model
