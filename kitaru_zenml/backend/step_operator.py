@@ -218,7 +218,8 @@ def _create_condition(project: uuid.UUID, run: uuid.UUID, fields: dict[str, Any]
         RunWaitConditionRequest(project=project, run=run, type=RunWaitConditionType.EXTERNAL_INPUT, **fields)
     )
     # ZenML commits the metadata afterwards, and does not add to a condition that is there already.
-    if missing := {key: value for key, value in fields["metadata"].items() if key not in made.run_metadata}:
+    metadata = fields.get("metadata", {})
+    if missing := {key: value for key, value in metadata.items() if key not in made.run_metadata}:
         resource = RunMetadataResource(id=made.id, type=MetadataResourceTypes.WAIT_CONDITION)
         Client().create_run_metadata(missing, [resource])
 

@@ -52,15 +52,11 @@ def answer(
         )
     with _alone(run, name) as writer:
         history = History(writer.records) if writer else None
-        if condition not in (None, operator_for(run).open_condition(run.refresh())):
+        if condition not in (None, operator_for(run).open_condition(run)):
             raise KitaruStateError(f"Gate {name} is no longer open.")
         gate, entry = target(run, history, name), history and standing.open_gate(run, history)
         if gate.is_overdue:
             raise _too_late(run, gate, is_waiting=True)
-        if writer and run.journal.cancel_requested():
-            raise KitaruStateError(
-                f"Execution {run.id} is being cancelled, so gate {gate.name} takes no answer."
-            )
         try:
             jsonschema.validate(value, gate.schema)
         except jsonschema.ValidationError as error:
@@ -101,7 +97,9 @@ def _how_it_closed(run: Run, entry: Entry) -> str:
     if entry.asked:
         reply = operator_for(run).reply(run, entry.asked.fields["condition"], entry.asked.fields["deadline"])
         if reply is None:
-            return f"Gate {entry.name} of execution {run.id} is not open: it is {run.published_status}."
+            # ZenML closes the gate of a cancelled run before it changes the status.
+            status = Status.CANCELLED if run.journal.cancel_requested() else run.published_status
+            return f"Gate {entry.name} of execution {run.id} is not open: it is {status}."
         if reply.expired:
             return str(_too_late(run, PendingWait.of(entry), is_waiting=not entry.outcome))
     return f"Gate {entry.name} of execution {run.id} has been answered already."
@@ -142,6 +140,7 @@ def pending(run: Run, history: History | None) -> PendingWait | None:
 def _alone(run: Run, name: str | None) -> Iterator[Writer | None]:
     """Own the journal meanwhile. On SQLite, ZenML would take both of two answers that come together."""
     if not run.journal.exists():
+        run.refresh()
         yield None
         return
     _require_open(run, name)  # first, so as to stand in no worker's way
@@ -151,9 +150,12 @@ def _alone(run: Run, name: str | None) -> Iterator[Writer | None]:
         _require_open(run, name)
         raise
     with writer:
+        _require_open(run, name)
         yield writer
 
 
 def _require_open(run: Run, name: str | None) -> None:
     if operator_for(run).open_condition(run.refresh()) is None:
         target(run, History(run.journal.read()), name)  # raises, with the reason
+    if run.journal.cancel_requested():
+        raise KitaruStateError(f"Execution {run.id} is being cancelled, and takes no answer.")

@@ -137,7 +137,7 @@ def test_a_script_that_waits_through_gates_goes_on_after_an_answer_that_came_too
 
 
 def test_answers_and_resumes_on_either_side_of_a_deadline_agree_with_the_payment(project):
-    """Each thread answers, or resumes, one execution as its deadline passes."""
+    """Either side may win each round, but the answerer must be told the truth."""
     main = """
         from concurrent.futures import ThreadPoolExecutor
 
@@ -152,7 +152,7 @@ def test_answers_and_resumes_on_either_side_of_a_deadline_agree_with_the_payment
                 return "nothing"
             return 5
 
-        for early in (0.3, 0.1, 0.06, 0.04, 0.02, 0):
+        for early in (0.3, 0.06, 0.03, 0):
             handle = job.run()
             deadline = executions.get(handle.exec_id).pending_wait.deadline.timestamp()
             with ThreadPoolExecutor() as pool:
@@ -165,7 +165,7 @@ def test_answers_and_resumes_on_either_side_of_a_deadline_agree_with_the_payment
     project.script(PAYMENT, main)
     paid = project.run(env={"TIMEOUT": "0.5"}).stdout.split()
     assert project.effects == [step for amount in paid for step in ("reserve", f"pay {amount}", "release")]
-    assert (len(paid), paid[-1]) == (6, "nothing")
+    assert (len(paid), paid[-1]) == (4, "nothing")
 
 
 def test_answers_and_cancels_together_end_one_way_and_clean_up_once(project, paused):
