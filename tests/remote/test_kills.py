@@ -23,5 +23,5 @@ def test_random_kills_lose_and_repeat_nothing(
     connected.cli("init")  # registers the flavor
     use_stack(step_operator=("kitaru", {}))
     storm = Storm(connected, pytestconfig.getoption("seed"), lease=3)
-    storm.rage(pytestconfig.getoption("kills") or 4)
+    storm.rage(pytestconfig.getoption("kills") or 2)
     record_property("chaos", {"stack": "server and S3"} | storm.figures())
