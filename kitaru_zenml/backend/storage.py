@@ -87,8 +87,7 @@ class _JournalFiles(StoreFiles):
         return self._segments.get(path) or self._kept(path, super().read(path))
 
     def write(self, path: str, data: bytes) -> None:
-        with self._breaker.trying():
-            super().write(path, data)
+        self._breaker.persist(functools.partial(super().write, path, data))
         self._kept(path, data)
 
     def _kept(self, path: str, data: bytes) -> bytes:
@@ -106,7 +105,7 @@ def artifact_store(store_id: UUID) -> BaseArtifactStore:
     """The store alone. Loading its stack would need the orchestrator's SDK as well."""
     with calling_zenml(f"open artifact store {store_id}") as zen:
         model = zen.get_stack_component(StackComponentType.ARTIFACT_STORE, store_id)
-        if model.flavor_name == "s3":  # botocore's older default waits five times as long for a dead store
+        if model.flavor_name == "s3":  # three tries a request, where botocore's default makes five
             own = model.configuration.get("config_kwargs") or {}
             if isinstance(own, dict):
                 model.configuration["config_kwargs"] = {"retries": {"mode": "standard"}} | own

@@ -26,7 +26,6 @@ def submit(run: Run, action: Action, writer: Writer | None) -> None:
             found = Status.CRASHED if before == Status.RUNNING and is_deserted else before
             standing.check(run, found, action, History(held.records))
             if action == "retry":
-                run.journal.files.remove("cancel")  # it came too late for the worker that failed
                 held.append("retry", {})
             run.await_job()
     with recovery.advising(lambda: recovery.command(run, action)):

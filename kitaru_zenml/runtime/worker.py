@@ -114,9 +114,7 @@ class _Worker:
 
     def work(self, program: Program | None) -> Ending:
         run, history = self._run, self._history
-        # We own it, so if ZenML calls it running, its last worker is gone.
-        found = run.published_status
-        standing.check(run, Status.CRASHED if found == Status.RUNNING else found, self._action, history)
+        standing.check_as_owner(run, self._action, history)
         if run.is_being_stopped:
             run.journal.request_cancel()
         try:

@@ -184,6 +184,18 @@ def test_s3_goes_down_under_a_call(connected, bucket):
     recover(connected, worker, ONCE | {"charge": 2})
 
 
+def test_a_brief_outage_of_s3_repeats_no_call(connected, bucket):
+    patient = "    from kitaru_zenml.backend import breaker; breaker.PATIENCE, breaker._PAUSE = 100, 0"
+    connected.script(SHOP + patient, "job.run()")
+    worker = connected.held("go")
+    bucket.cut(how="503")
+    connected.set("go")
+    worker.until(lambda: bucket.refused > 30)  # more than the clients' own retries come to
+    bucket.restore()
+    assert_published(connected, worker.wait().exec_id)
+    assert connected.counts == ONCE
+
+
 def test_sigterm_gives_up_the_lease(connected, bucket):
     connected.script(SHOP + "    from kitaru_zenml.runtime import shutdown; shutdown.GRACE = 0")
     worker = connected.held("go")
