@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-from itertools import chain
 from operator import length_hint
 from typing import Any
 
@@ -33,6 +32,11 @@ def freeze(value: Any) -> tuple[bytes, Any] | None:
     return None if b"null" in data and copy != value else (data, copy)
 
 
+def _most_in_keys(dicts: list[dict[Any, Any]]) -> int:
+    """An upper bound, which is quicker than the sum, since rows share their keys."""
+    return max(map(length_hint, set().union(*dicts)), default=0) * sum(map(len, dicts))
+
+
 def _has_only_json_types(value: Any) -> bool:
     """Check exact types and the limits a level at a time; orjson would take an enum for its value."""
     level = [value]
@@ -44,7 +48,7 @@ def _has_only_json_types(value: Any) -> bool:
         length = sum(map(length_hint, level))
         size += length
         if dict in types:  # Keys that are text are not among a dict's referents.
-            size += sum(map(length_hint, chain.from_iterable(filter(_is_dict, level))))
+            size += _most_in_keys(level if len(types) == 1 else [*filter(_is_dict, level)])
         if size > tags.MAX_BYTES // tags.WIDEST:
             return False
         if types <= _LEAVES:
