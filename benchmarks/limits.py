@@ -18,6 +18,8 @@ CASES = {
     "200 calls of 5 MB": (200, 5_000_000),
     "20,000 calls of 100 B": (20_000, 100),
 }
+# The resume runs in a child.
+_PROCESSES = (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
 
 
 @checkpoint
@@ -43,7 +45,7 @@ def measure(case: str, report: str) -> None:
     figures = {
         "to the pause, s": paused - began,
         "resume, s": time.perf_counter() - paused,
-        "peak memory, MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000,
+        "peak memory, MB": max(resource.getrusage(who).ru_maxrss for who in _PROCESSES) / 1000,
     }
     steps = Client().list_run_steps(pipeline_run_id=handle.exec_id, sort_by="desc:start_time", size=1)
     require(steps.total == count, f"ZenML has {steps.total} steps of {count}")

@@ -92,6 +92,7 @@ def client() -> Client:
         with database.created_atomically():
             opened = Client()
             _ = opened.zen_store
+        database.add_indexes(opened.zen_store.url)
     internals.unlimit_connections(opened.zen_store)
     if url and opened.zen_store.type != StoreType.REST:
         raise KitaruUsageError(f"This process opened ZenML before Kitaru could read {SERVER_URL}.")

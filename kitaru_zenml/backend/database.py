@@ -1,15 +1,30 @@
-"""Makes ZenML's local database whole or not at all."""
+"""ZenML's local database: made whole or not at all, and indexed."""
 
 from __future__ import annotations
 
+import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from zenml.config.global_config import GlobalConfiguration
 
 _SQLITE = "sqlite:///"
+# The foreign keys that ZenML follows for each step that it writes, reads or deletes. MySQL indexes every
+# foreign key by itself. SQLite would scan the table, so each step would cost more than the one before.
+_UNINDEXED = {
+    "artifact_visualization": ["artifact_version_id"],
+    "logs": ["pipeline_run_id", "step_run_id"],
+    "pipeline_run": ["original_run_id", "root_run_id"],
+    "pipeline_run_output": ["artifact_id"],
+    "run_metadata": ["publisher_step_id"],
+    "run_metadata_resource": ["run_metadata_id"],
+    "step_run": ["original_step_run_id", "pipeline_run_id", "snapshot_id"],
+    "step_run_input_artifact": ["artifact_id", "step_id"],
+    "step_run_output_artifact": ["artifact_id"],
+    "step_run_parents": ["child_id"],
+}
 
 
 @contextmanager
@@ -46,3 +61,16 @@ def created_atomically() -> Iterator[None]:
         draft.unlink(missing_ok=True)
     else:
         draft.rename(database)
+
+
+def add_indexes(url: str) -> None:
+    """Writes nothing once they are there. A database that is read-only or busy does without them."""
+    if not url.startswith(_SQLITE):
+        return
+    statements = (
+        f"CREATE INDEX IF NOT EXISTS kitaru_{table}_{column} ON {table} ({column});"
+        for table, columns in _UNINDEXED.items()
+        for column in columns
+    )
+    with suppress(sqlite3.OperationalError), closing(sqlite3.connect(url.removeprefix(_SQLITE))) as database:
+        database.executescript(f"BEGIN; {''.join(statements)} COMMIT;")

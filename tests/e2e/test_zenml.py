@@ -1,5 +1,6 @@
 """What ZenML's own client and command line see and do, and ordinary steps in a flow."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -304,3 +305,34 @@ def test_zenml_keeps_what_a_step_prints_after_a_resume(project, zen):
     exec_id = project.answer(project.run().exec_id, True)["exec_id"]
     files = [Path(logs.uri) for logs in zen.get_pipeline_run(exec_id).steps["total"].log_collection]
     assert any("adding up" in file.read_text() for file in files if file.is_file())
+
+
+def test_publishing_a_step_scans_no_table_that_grows_with_the_steps(project):
+    project.script(
+        """
+        @checkpoint
+        def grow(text):
+            return text + "more"
+
+        @flow
+        def job():
+            grow(grow("some"))
+        """,
+        main="""
+        import sqlite3
+        from sqlalchemy import Engine, event
+        from zenml.client import Client
+
+        job.run()
+        queries = {}
+        event.listen(Engine, "before_cursor_execute", lambda *given: queries.update([given[2:4]]))
+        job.run()
+        database = sqlite3.connect(Client().zen_store.engine.url.database)
+        for query, values in queries.items():
+            if query.startswith("SELECT"):
+                print(*(row[3] for row in database.execute(f"EXPLAIN QUERY PLAN {query}", values)), sep="\\n")
+        """,
+    )
+    plans = project.run().stdout
+    assert "SEARCH step_run_parents" in plans
+    assert not re.findall(r"SCAN (?:step_|artifact|logs|run_metadata).*", plans)
