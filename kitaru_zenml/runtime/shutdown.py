@@ -80,7 +80,8 @@ def let_all_go(cause: signal.Signals) -> None:
 def _on_sigterm(*_: object) -> None:
     global _received
     if not _duties:
-        _replace_handler(_on_sigterm, signal.SIG_DFL)
+        # Whichever is installed, since a later handler may have passed the signal on to this one.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.raise_signal(signal.SIGTERM)
     elif _received != signal.SIGTERM:  # a child gets one from its parent, and may get its group's too
         _received = signal.SIGTERM

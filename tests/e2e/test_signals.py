@@ -88,6 +88,23 @@ def test_a_programs_own_handler_keeps_sigterm(project):
     assert_published(project, terminate(project.held("go")).wait().exec_id)
 
 
+def test_a_later_handler_that_passes_sigterm_on_runs_once(project):
+    main = """
+        import signal
+
+        def flush(*arguments):
+            effect("flushed")
+            previous(*arguments)
+
+        job.start().wait()
+        previous = signal.signal(signal.SIGTERM, flush)
+        hold("over")
+    """
+    project.script("@flow\ndef job(): ...", main)
+    terminate(project.held("over")).wait(-signal.SIGTERM)
+    assert project.effects == ["flushed"]
+
+
 def test_sigterm_ends_a_flows_own_children_and_a_program_whose_flow_is_over(project):
     project.script(
         """
