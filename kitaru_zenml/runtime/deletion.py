@@ -81,7 +81,7 @@ def _claimed(run: Run, *, dry_run: bool, force: bool) -> Iterator[None]:
                 History(journal.read())
                 _require_ended(run)
             if not dry_run:
-                held.enter_context(journal.own())
+                held.enter_context(journal.own(unless_expected=True))
             _require_ended(run)
         except KitaruOwnershipError:
             raise _busy(run) from None

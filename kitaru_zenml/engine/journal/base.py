@@ -9,7 +9,7 @@ from collections.abc import Callable
 from kitaru_zenml.engine.journal.files import Files
 from kitaru_zenml.engine.journal.records import Record, store_errors
 from kitaru_zenml.engine.journal.writer import Writer
-from kitaru_zenml.errors import KitaruJournalError
+from kitaru_zenml.errors import KitaruJournalError, KitaruOwnershipError
 
 CANCEL = "cancel"
 _EXPECTED = "expected"
@@ -43,13 +43,20 @@ class Journal(ABC):
             # The marker is read twice so that a handover, in either direction, shows no gap.
             return self._is_expected() or self._is_held() or self._is_expected()
 
-    def own(self, *, create: bool = False) -> Writer:
-        """Become the only writer, or raise `KitaruOwnershipError`."""
+    def own(self, *, create: bool = False, unless_expected: bool = False) -> Writer:
+        """Become the only writer, or raise `KitaruOwnershipError`.
+
+        The caller is taken for the worker that is expected, if one is, or with `unless_expected` gives way.
+        """
         if not create:
             self._require()
         with store_errors(self.files):
             writer = self._own()
         try:
+            # As the owner, since the last one may have handed over until a moment ago.
+            with store_errors(self.files):
+                if unless_expected and self._is_expected():
+                    raise KitaruOwnershipError(f"A worker is on its way to the journal at {self.files.uri}.")
             self.expect_worker(0)
         except BaseException:
             writer.close()
