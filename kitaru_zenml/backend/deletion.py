@@ -22,7 +22,7 @@ from zenml.exceptions import EntityExistsError
 from zenml.models import ArtifactVersionRequest, ArtifactVersionResponse
 from zenml.utils.pagination_utils import depaginate
 
-from kitaru_zenml.backend import artifacts, storage
+from kitaru_zenml.backend import artifacts, metadata_rows, storage
 from kitaru_zenml.backend.connection import calling_zenml, client
 from kitaru_zenml.backend.runs import MARK, STATUSES, Run, in_utc
 from kitaru_zenml.backend.storage import StoreFiles
@@ -53,6 +53,7 @@ class Remains:
     # What its ordinary ZenML steps wrote: the places of their artifacts, by id, and of their logs.
     outputs: dict[str, str]
     logs: list[str]
+    metadata: list[str]
 
     @property
     def _store(self) -> BaseArtifactStore:
@@ -69,6 +70,7 @@ class Remains:
             for uri in self.logs:
                 self._remove(uri)
             self._clear_snapshot()
+            metadata_rows.blank(self.metadata)
             _delete_versions(version.id for version in _pending(self.exec_id))
             _folder(self._store, self.exec_id).remove("")
 
@@ -127,6 +129,7 @@ def describe(run: Run) -> Remains:
             artifacts=folder,
             outputs=outputs,
             logs=[log.uri for log in logs if log.uri and log.artifact_store_id == store],
+            metadata=metadata_rows.of_run(run.model.id),
         )
 
 

@@ -1,8 +1,11 @@
 """`executions delete` and `prune`, on the local stack."""
 
 import os
+import re
 import sqlite3
 import uuid
+from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -134,11 +137,14 @@ def delete(project, exec_id, *words):
     return project.json("executions", "delete", exec_id, *words)
 
 
-def edit_database(statement, *values):
+def open_database():
     path = Path(os.environ["ZENML_CONFIG_PATH"], "local_stores", "default_zen_store", "zenml.db")
-    with sqlite3.connect(path, timeout=60) as database:
+    return sqlite3.connect(path, timeout=60)
+
+
+def edit_database(statement, *values):
+    with closing(open_database()) as database, database:
         assert database.execute(statement, values).rowcount == 1
-    database.close()
 
 
 def test_a_delete_removes_every_part_and_frees_the_idempotency_key(project, start, parts, name):
@@ -346,6 +352,59 @@ def test_a_retry_cannot_begin_while_a_delete_is_under_way(project, start, parts)
     project.set("go")
     deleting.wait()
     assert (left(), project.effects) == (set(), ["first"])
+
+
+def test_a_delete_gives_way_to_a_retry_whose_worker_is_on_its_way(project, start, parts):
+    from kitaru_zenml.backend import runs
+
+    exec_id = start("fail")
+    left, journal = parts(exec_id), runs.find(exec_id).journal
+    words = ("kitaru_zenml.engine.journal:Journal", "own", "go", "executions", "delete", exec_id)
+    deleting = project.held("go", project.start("intercept.py", *words))
+    journal.expect_worker(600)  # as `retry --detach` leaves it
+
+    project.set("go")
+
+    assert "another process is working on it" in deleting.wait(1).stderr
+    assert left() == WHOLE and journal.is_owned()
+
+
+def test_a_delete_leaves_no_metadata_in_a_local_database_but_what_another_run_shares(project, write, name):
+    write("""
+        from zenml import log_metadata, step
+
+        @step(enable_cache=True)
+        def prepare() -> str:
+            log_metadata({"word": "FLOW shared"})
+            return effect("FLOW output")
+
+        @checkpoint
+        def work(word):
+            kitaru.log(word=f"{word} in a checkpoint")
+            return f"{word} as a result"
+
+        @flow
+        def FLOW(word):
+            prepare()
+            kitaru.log(word=f"{word} in the flow")
+            kitaru.wait(name="go", metadata={"word": f"{word} at a gate"})
+            return work(word)
+    """)
+
+    def words():
+        with closing(open_database()) as database:
+            values = [value for (value,) in database.execute("SELECT value FROM run_metadata")]
+        return Counter(word for value in values for word in re.findall(rf"{name} (\w+)", value))
+
+    first, second = (project.run("app.py", f"{name} {word}").exec_id for word in ("first", "second"))
+    project.answer(first, 1)
+    project.answer(second, 1)
+    assert words() == {"first": 5, "second": 5, "shared": 1}
+
+    delete(project, first)
+    assert words() == {"second": 5, "shared": 1}
+    delete(project, second)
+    assert not words()
 
 
 def test_a_prune_leaves_an_execution_that_is_retried_after_it_was_listed(project, start, parts, name):
