@@ -15,6 +15,7 @@ from kitaru_zenml.engine.values import Codec
 # Larger arguments are kept as their beginning alone, or a growing history would be stored once a call.
 _MAX_KEPT = 2048
 _PREVIEW = 256
+_SAMPLED = 4096
 
 
 class Lineage:
@@ -26,11 +27,11 @@ class Lineage:
     def note(self, value: object, data: bytes, key: str) -> None:
         # Python shares one object for None, small numbers and the like, so their identity says nothing.
         if not (value is None or (isinstance(value, int) and -5 <= value <= 256) or len(data) <= 3):
-            self._sources[id(value)] = key, zlib.crc32(data)
+            self._sources[id(value)] = key, _sample(data)
 
     def source(self, value: object, data: bytes) -> str | None:
         found = self._sources.get(id(value))
-        return found[0] if found and found[1] == zlib.crc32(data) else None
+        return found[0] if found and found[1] == _sample(data) else None
 
 
 class Arguments:
@@ -73,6 +74,11 @@ class Arguments:
         if copies is None:
             return self._shared | {name: self._codec.decode(data) for name, data in self._stored.items()}
         return copies
+
+
+def _sample(data: bytes) -> int:
+    """Tells an object from a later one at its address, at a cost that does not grow with its size."""
+    return zlib.crc32(data[:: len(data) // _SAMPLED + 1], len(data))
 
 
 def _shorten(data: bytes) -> bytes:

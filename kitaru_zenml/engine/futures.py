@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 MAX_THREADS = 64
+# How long a thread waits for another call. To start one takes longer than to commit a call.
+_LINGER = 0.05
 
 
 class Future(Generic[T]):
@@ -61,25 +63,31 @@ class _Pool:
 
     def __init__(self) -> None:
         self._jobs: deque[Callable[[], None]] = deque()
-        self._lock = threading.Lock()
-        self._threads = 0
+        self._changed = threading.Condition()
+        self._threads = self._idle = 0
 
     def submit(self, job: Callable[[], None]) -> None:
-        with self._lock:
+        with self._changed:
             self._jobs.append(job)
-            if self._threads == MAX_THREADS:
+            self._changed.notify()
+            if len(self._jobs) <= self._idle or self._threads == MAX_THREADS:
                 return
             self._threads += 1
         threading.Thread(target=self._work, name="kitaru-call", daemon=True).start()
 
     def _work(self) -> None:
-        while True:
-            with self._lock:
-                if not self._jobs:
-                    self._threads -= 1
-                    return
-                job = self._jobs.popleft()
+        while job := self._next():
             job()
+
+    def _next(self) -> Callable[[], None] | None:
+        with self._changed:
+            self._idle += 1
+            self._changed.wait_for(lambda: self._jobs, _LINGER)
+            self._idle -= 1
+            if self._jobs:
+                return self._jobs.popleft()
+            self._threads -= 1
+            return None
 
 
 _pools: WeakKeyDictionary[object, dict[str | None, _Pool]] = WeakKeyDictionary()
@@ -103,7 +111,8 @@ def submit(call: Call, body: Callable[[], Any], future: Future[T]) -> Future[T]:
         settle()
     else:
         context = contextvars.copy_context()
-        pool = _pools.setdefault(scope.execution, {}).setdefault(scope.parent, _Pool())
+        pools = _pools.setdefault(scope.execution, {})
+        pool = pools.get(scope.parent) or pools.setdefault(scope.parent, _Pool())
         pool.submit(lambda: context.run(settle))
     return future
 

@@ -22,6 +22,7 @@ def derives(cls: type, module: str, *names: str) -> bool:
     return any(found.get(name) in cls.__mro__ for name in names)
 
 
+@functools.lru_cache(maxsize=1024)
 def is_model(cls: type) -> bool:
     return derives(cls, "pydantic.main", "BaseModel")
 

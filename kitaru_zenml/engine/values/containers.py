@@ -18,6 +18,7 @@ _FACTORIES: dict[str | None, Any] = {
     **{cls.__name__: cls for cls in (bool, int, float, complex, str, bytes, bytearray)},
     **{cls.__name__: cls for cls in (list, tuple, dict, set, frozenset, deque, Counter, OrderedDict)},
 }
+_TEXT = frozenset({str})
 
 
 def is_text(text: str) -> bool:
@@ -40,8 +41,8 @@ def _flat(writer: Writer, mapping: Mapping[Any, Any]) -> list[Any]:
 
 
 def write_dict(writer: Writer, mapping: Mapping[Any, Any], attributes: bool = False) -> Any:
-    if "$" not in mapping and set(map(type, mapping)) <= {str} and is_text(keys := "".join(mapping)):
-        writer.grow(len(keys))
+    if "$" not in mapping and _TEXT.issuperset(map(type, mapping)) and is_text(keys := "".join(mapping)):
+        writer.size += len(keys)
         write = writer.write
         return {key: write(item, key, attributes) for key, item in mapping.items()}
     return {"$": "dict", "v": _flat(writer, mapping)}

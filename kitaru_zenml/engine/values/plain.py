@@ -25,7 +25,11 @@ def freeze(value: Any) -> tuple[bytes, Any] | None:
         data = orjson.dumps(value)
     except orjson.JSONEncodeError:  # A huge int, a lone surrogate or a key that is not a string.
         return None
-    if b'"$":' in data or len(data) > tags.MAX_BYTES:
+    if len(data) > tags.MAX_BYTES:
+        return None
+    if type(value) is str:  # Nobody can change it, so it needs no copy.
+        return data, value
+    if tags.has_dollar(data) and b'"$":' in data:
         return None
     copy = orjson.loads(data)
     # orjson writes NaN and the infinities as null.
@@ -39,6 +43,8 @@ def _most_in_keys(dicts: list[dict[Any, Any]]) -> int:
 
 def _has_only_json_types(value: Any) -> bool:
     """Check exact types and the limits a level at a time; orjson would take an enum for its value."""
+    if type(value) in _LEAVES:
+        return length_hint(value) <= tags.MAX_BYTES // tags.WIDEST
     level = [value]
     size = items = 0
     for depth in range(tags.MAX_DEPTH + 1):

@@ -21,6 +21,7 @@ class Reader:
         self._classes = classes
         self._foreign = foreign
         self._preloaded: dict[bytes, Any] = {}
+        self._resolved: dict[tuple[str, object], type] = {}
 
     def loads(self, data: bytes) -> Any:
         try:
@@ -34,13 +35,17 @@ class Reader:
             ) from error
 
     def read(self, node: Any) -> Any:
-        read = self.read
-        if type(node) is list:
+        read, kind = self.read, type(node)
+        if kind is list:
             return [read(item) if type(item) in _NESTED else item for item in node]
-        if type(node) is not dict:
+        if kind is not dict:
             return node
         if "$" not in node:
-            return {key: read(item) if type(item) in _NESTED else item for key, item in node.items()}
+            built = node.copy()
+            for key, item in node.items():
+                if type(item) in _NESTED:
+                    built[key] = read(item)
+            return built
         if (handler := _READERS.get(node["$"])) is None:
             raise KitaruSerializationError(
                 f"A stored value has the unknown tag {node['$']!r}. Upgrade Kitaru."
@@ -54,11 +59,17 @@ class Reader:
 
     def resolve(self, tag: Tag, fits: Callable[[type], bool]) -> Any:
         """The tag's class, if it is of the kind that the tag builds."""
+        # A list of objects names the same class again and again.
+        name = None if "of" in tag or "variant" in tag else tag["class"]
+        if type(name) is str and (known := self._resolved.get((name, fits))):
+            return known
         cls = self._classes.resolve(tag)
         if not fits(cls):
             raise KitaruSerializationError(f"{tag['class']} is not the kind of class that was stored")
         if has_finalizer(cls):
             raise KitaruSerializationError(f"{tag['class']} has a __del__, so it is never rebuilt")
+        if type(name) is str:
+            self._resolved[name, fits] = cls
         return cls
 
     def preload(self, reference: Any) -> Any:

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from kitaru_zenml.engine.values.reader import Reader
     from kitaru_zenml.engine.values.writer import Writer
 
+_set = object.__setattr__
+
 
 def _is_enum(cls: type) -> bool:
     return issubclass(cls, Enum)
@@ -121,22 +123,25 @@ def _read_dataclass(reader: Reader, tag: Tag) -> Any:
 
 def _write_model(writer: Writer, model: Any) -> Tag:
     cls = type(model)
-    others = get_state(model)
-    fields = {name: others.pop(name) for name in cls.__pydantic_fields__ if name in others}
+    declared, fields, others = cls.__pydantic_fields__, get_state(model), None
+    if list(fields) != list(declared):
+        others = fields
+        fields = {name: others.pop(name) for name in declared if name in others}
     tag = {"$": "model", **writer.classes.refer(cls), "v": write_dict(writer, fields, True)}
     if cls.__pydantic_root_model__:
         tag["root"] = True
     if model.__pydantic_fields_set__ != fields.keys():
         tag["fields_set"] = writer.write(sorted(model.__pydantic_fields_set__))
-    if len(fields) < len(cls.__pydantic_fields__):
-        tag["absent"] = [name for name in cls.__pydantic_fields__ if name not in fields]
-    parts = ("extra", model.__pydantic_extra__), ("private", model.__pydantic_private__), ("attrs", others)
-    for key, part in parts:
-        if part:
-            tag[key] = write_dict(writer, part, True)
+    if len(fields) < len(declared):
+        tag["absent"] = [name for name in declared if name not in fields]
+    extra, private = model.__pydantic_extra__, model.__pydantic_private__
+    if extra or private or others:
+        for key, part in ("extra", extra), ("private", private), ("attrs", others):
+            if part:
+                tag[key] = write_dict(writer, part, True)
     # Validation and `model_construct` can disagree with the class on this, and `==` tells {} from None.
-    if not model.__pydantic_extra__ and model.__pydantic_extra__ != _no_extras(cls):
-        tag["extra"] = None if model.__pydantic_extra__ is None else {}
+    if not extra and extra != _no_extras(cls):
+        tag["extra"] = None if extra is None else {}
     return tag
 
 
@@ -148,32 +153,39 @@ def _read_model(reader: Reader, tag: Tag) -> Any:
     cls = reader.resolve(tag, is_model)
     if not cls.__pydantic_complete__:  # With `defer_build`, validation would have built its serializer.
         cls.model_rebuild(raise_errors=False, _parent_namespace_depth=0)
-    stored = _read_fields(reader, tag["v"])
+    fields = stored = _read_fields(reader, tag["v"])
+    fields_set = set(reader.items(tag["fields_set"]) if "fields_set" in tag else stored)
+    if list(stored) != list(cls.__pydantic_fields__):
+        fields = _as_declared(cls, stored, tag.get("absent", ()))
+        fields_set -= stored.keys() - fields.keys()
+    model = object.__new__(cls)
+    set_state(model, fields | _read_fields(reader, tag["attrs"]) if "attrs" in tag else fields)
+    _set(model, "__pydantic_fields_set__", fields_set)
+    private = _read_private(reader, tag, cls) if "private" in tag or cls.__private_attributes__ else None
+    # A root model has these two as class attributes, and setting them would add to its __dict__.
+    is_root = cls.__pydantic_root_model__
+    if not is_root:
+        extra = of_type(reader.read(tag["extra"]), dict, type(None)) if "extra" in tag else _no_extras(cls)
+        _set(model, "__pydantic_extra__", extra)
+    if not is_root or private is not None:
+        _set(model, "__pydantic_private__", private)
+    return model
+
+
+def _as_declared(cls: Any, stored: dict[str, Any], absent: Any) -> dict[str, Any]:
+    """The fields of a model whose class has changed since it was stored."""
     fields = {}
     for name, field in cls.__pydantic_fields__.items():
         if name in stored:
             fields[name] = stored[name]
-        elif name not in tag.get("absent", ()):
+        elif name not in absent:
             if field.is_required():
                 raise _no_default(cls, name)
             fields[name] = field.get_default(call_default_factory=True, validated_data=fields)
-    model = object.__new__(cls)
-    set_state(model, fields | _read_fields(reader, tag["attrs"]) if "attrs" in tag else fields)
-    fields_set = set(reader.items(tag["fields_set"]) if "fields_set" in tag else stored)
-    object.__setattr__(model, "__pydantic_fields_set__", fields_set - (stored.keys() - fields.keys()))
-    private = _read_private(reader, tag, cls)
-    # A root model has these two as class attributes, and setting them would add to its __dict__.
-    if not cls.__pydantic_root_model__:
-        extra = of_type(reader.read(tag.get("extra", _no_extras(cls))), dict, type(None))
-        object.__setattr__(model, "__pydantic_extra__", extra)
-    if not cls.__pydantic_root_model__ or private is not None:
-        object.__setattr__(model, "__pydantic_private__", private)
-    return model
+    return fields
 
 
-def _read_private(reader: Reader, tag: Tag, cls: Any) -> dict[str, Any] | None:
-    if "private" not in tag and not cls.__private_attributes__:
-        return None
+def _read_private(reader: Reader, tag: Tag, cls: Any) -> dict[str, Any]:
     from pydantic_core import PydanticUndefined
 
     private = _read_fields(reader, tag.get("private", {}))

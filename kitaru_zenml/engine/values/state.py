@@ -23,14 +23,17 @@ def _layout(cls: type) -> tuple[dict[str, Any], frozenset[str]]:
     return slots, frozenset(name for name, member in members.items() if isinstance(member, cached_property))
 
 
+@lru_cache(maxsize=1024)
+def _left_out(cached: frozenset[str], *names: str) -> list[str]:
+    return [name for name in names if name in cached or str(name).startswith(_SKIPPED)]
+
+
 def get_state(value: Any) -> dict[str, Any]:
     cls: type = type(value)
     slots, cached = _layout(cls)
-    state = {
-        name: item
-        for name, item in getattr(value, "__dict__", {}).items()
-        if name not in cached and not str(name).startswith(_SKIPPED)
-    }
+    state: dict[str, Any] = dict(getattr(value, "__dict__", ()))
+    for name in _left_out(cached, *state):
+        del state[name]
     for name, slot in slots.items():
         try:
             item = slot.__get__(value)
@@ -45,6 +48,9 @@ def get_state(value: Any) -> dict[str, Any]:
 def set_state(value: Any, state: Mapping[str, Any]) -> None:
     cls: type = type(value)
     slots, _ = _layout(cls)
+    if not slots and cls.__dictoffset__:
+        vars(value).update(state)
+        return
     for name, item in state.items():
         if name in slots:
             slots[name].__set__(value, item)

@@ -24,7 +24,12 @@ _INCIDENTAL = frozenset({"fields_set", "variant", "text"})
 
 def is_plain(data: bytes) -> bool:
     """Whether the data has no tags, so that any JSON parser gives the value."""
-    return _OPENING not in data
+    return not (has_dollar(data) and _OPENING in data)
+
+
+def has_dollar(data: bytes) -> bool:
+    """A search for one byte is many times faster than one for several, so it comes first."""
+    return 36 in data
 
 
 def top_tag(data: bytes) -> str | None:

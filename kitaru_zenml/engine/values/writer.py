@@ -66,8 +66,11 @@ class Writer:
         """The value's tree. `step` is the index, key or attribute that leads to it from its parent."""
         cls: type = type(value)
         if cls is str:
-            self.grow(len(value) + _ITEM_BYTES)
-            if value.isascii() or containers.is_text(value):
+            self.size += len(value) + _ITEM_BYTES
+            if value.isascii():
+                return value
+            self.grow(0)  # before the look at each character
+            if containers.is_text(value):
                 return value
         elif (
             value is None
