@@ -81,12 +81,19 @@ def scope_new_tasks() -> None:
             scope.tree.has_branches = True
         else:
             scope.tree = TaskTree(scope)
+            loop.set_exception_handler(loop.get_exception_handler() or _report_unless_signal)
             coro = scope.tree.around(coro)
         context = options["context"] = contextvars.copy_context() if given is None else given.copy()
         context.run(scopes.active.set, scope)
         return original(loop, coro, **options)
 
     asyncio.BaseEventLoop.create_task = create_task  # type: ignore[method-assign,assignment]
+
+
+def _report_unless_signal(loop: asyncio.AbstractEventLoop, report: dict[str, Any]) -> None:
+    """A pause ends every task, and the flow reads the exception of only one."""
+    if not isinstance(report.get("exception"), Signal):
+        loop.default_exception_handler(report)
 
 
 def run(main: Coroutine[Any, Any, T]) -> T:

@@ -2,10 +2,12 @@
 
 import asyncio
 import contextlib
+import gc
 import time
 
 import pytest
 
+import kitaru
 from kitaru import checkpoint, wait
 from kitaru_zenml.errors import KitaruDivergenceError, KitaruOwnershipError
 
@@ -239,3 +241,17 @@ def test_a_future_can_be_awaited_again_after_a_timeout(engine, fx):
     engine.run(flow)
     engine.answer(flow)
     assert (engine.result, fx) == (("did slow", True), ["slow"])
+
+
+def test_a_pause_in_several_tasks_logs_nothing(engine, caplog):
+    async def ask():
+        return kitaru.wait("May I?")
+
+    async def flow():
+        tasks = [asyncio.create_task(ask()) for _ in range(3)]
+        return [await task for task in tasks]
+
+    assert engine.run(flow) == "paused"
+    del engine.execution, engine.ending
+    gc.collect()
+    assert not caplog.records
