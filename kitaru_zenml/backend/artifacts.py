@@ -22,6 +22,7 @@ from kitaru_zenml.engine.journal import Files, Record
 from kitaru_zenml.engine.values import Codec, Modules, foreign_references, is_plain, top_tag
 
 _LOADABLE_ANYWHERE = ("zenml.", "numpy", "pandas")
+_OPENINGS: dict[bytes, type] = {b"{": dict, b"[": list, b'"': str}
 
 
 def source_of(name: str) -> Source:
@@ -78,10 +79,11 @@ def lay_out(data: bytes, source: Files, target: Files, origin: dict[str, Any]) -
         target.write(DEFAULT_BYTES_FILENAME, Codec(Modules()).decode(data))
         return Modules.name_of(BytesMaterializer), "builtins:bytes", False
     if is_plain(data):
-        value = orjson.loads(data)
-        stock = BuiltInContainerMaterializer if isinstance(value, dict | list) else BuiltInMaterializer
-        target.write(DEFAULT_FILENAME, json.dumps(value).encode())
-        return Modules.name_of(stock), f"builtins:{type(value).__name__}", True
+        kind = _OPENINGS.get(data[:1]) or type(orjson.loads(data))
+        stock = BuiltInContainerMaterializer if kind in (dict, list) else BuiltInMaterializer
+        # ZenML reads the file in the locale's encoding.
+        target.write(DEFAULT_FILENAME, data if data.isascii() else json.dumps(orjson.loads(data)).encode())
+        return Modules.name_of(stock), f"builtins:{kind.__name__}", True
     if tag == "foreign":
         [reference] = foreign_references(data)
         if all(reference[name].startswith(_LOADABLE_ANYWHERE) for name in ("materializer", "type")):

@@ -84,7 +84,9 @@ class Publisher:
             now = time.monotonic()
             try:
                 if self._count == len(self._history.attempts):
-                    self._last_published, pause = now, _IDLE
+                    # The best time for a step is right after its call, while the next call waits.
+                    self._last_published = now
+                    pause = 2 * _LULL if now - self._last_active < _LONG_CALL else _IDLE
                     self._show_long_calls()
                     if now - synced > _SYNC_EVERY:  # so that `logs --follow` sees what a long call prints
                         self._writer.sync()
