@@ -49,6 +49,7 @@ class History:
 
     def __init__(self, records: Iterable[Record]) -> None:
         self.calls: dict[str, Entry] = {}
+        self._by_name: dict[str, Entry] = {}
         self.definitions: dict[str, dict[str, Any]] = {}
         self.is_replay = False
         # Outcomes that a replay took over from its original, by key, and its overrides, by name.
@@ -89,7 +90,8 @@ class History:
             case "answered":
                 self.answered = self.calls[fields["key"]].answered = record
             case "call":
-                self.calls[fields["key"]] = Entry(record, fields["key"], fields["kind"], fields["name"])
+                entry = Entry(record, fields["key"], fields["kind"], fields["name"])
+                self.calls[entry.key] = self._by_name[entry.name] = entry
             case "done" | "failed" | "abandoned":
                 self._end_attempt(self.calls[fields["key"]], record)
             case "given_up":
@@ -134,11 +136,11 @@ class History:
         return self.end.fields["status"] if self.end else None
 
     def named(self, name: str, kinds: Iterable[str] = STEP_KINDS) -> Entry:
-        entries = {entry.name: entry for entry in self.calls.values() if entry.kind in kinds}
-        if name not in entries:
-            known = ", ".join(entries) or "none"
+        entry = self._by_name.get(name)
+        if entry is None or entry.kind not in kinds:
+            known = ", ".join(one.name for one in self.calls.values() if one.kind in kinds) or "none"
             raise KitaruNotFoundError(f"The execution has no call named {name!r}. Its calls: {known}.")
-        return entries[name]
+        return entry
 
     def behind(self, failure: Record) -> list[Entry]:
         """The failed calls whose exceptions led to this failure, however deep."""
