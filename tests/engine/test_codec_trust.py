@@ -100,9 +100,7 @@ def decode(tree):
 
 
 def test_no_tag_calls_a_function_a_constructor_a_property_or_a_finalizer(canary):
-    names = (
-        "function lazy proxy proxy.x Plain Plain.computed Data Model Text Failure Lease LeaseModel LeaseError"
-    )
+    names = "function proxy proxy.x Plain Plain.computed Data Model Text Failure Lease LeaseModel LeaseError"
     for name in [f"canary:{name}" for name in names.split()]:
         for kind in KINDS:
             for value in ({}, [], "text"):
@@ -128,6 +126,25 @@ def test_what_remains_trusted_is_an_import_and_the_hooks_that_building_needs(can
     decode({"$": "set", "v": [{"$": "dataclass", "class": "canary:Key", "v": {}}]})
     decode({"$": "enum", "class": "canary:Open", "v": 2})
     assert sys.modules["canary"].calls == ["hash", "missing"]
+    decode({"$": "dataclass", "class": "canary:lazy", "v": {}})
+    assert set(sys.modules["canary"].calls[2:]) == {"module getattr"}
+
+
+def test_an_exception_with_a_finalizer_takes_the_same_except_and_releases_nothing(canary):
+    error = decode({"$": "exception", "class": "canary:LeaseError", "bases": [], "text": "no", "v": ["no"]})
+    assert isinstance(error, sys.modules["canary"].LeaseError) and str(error) == "no"
+    del error
+    assert canary() == []
+
+
+def test_a_class_that_its_package_imports_on_demand_is_found(tmp_path, monkeypatch):
+    (tmp_path / "on_demand.py").write_text(
+        "def __getattr__(name):\n    import inner\n    return getattr(inner, name)\n"
+    )
+    (tmp_path / "inner.py").write_text("class Refused(Exception):\n    __module__ = 'on_demand'\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    tag = {"$": "exception", "class": "on_demand:Refused", "bases": ["builtins:Exception"], "text": ""}
+    assert type(decode(tag)).__name__ == "Refused"
 
 
 def test_a_view_imports_nothing(canary):

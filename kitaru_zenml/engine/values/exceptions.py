@@ -205,7 +205,8 @@ def read(reader: Reader, tag: Tag) -> BaseException:
     for reference in (tag, *({"class": name} for name in tag["bases"])):
         try:
             cls = reader.resolve(reference, _is_exception)
-            error = build(cls)
+            # The flow must take the same `except`, but a copy must release nothing.
+            error = build(_stand_in(cls, text or "") if has_finalizer(cls) else cls)
         except Exception:
             continue
         # A builtin __str__ shows the args, and differs at most in the order of a set.
@@ -231,7 +232,7 @@ def _can_print(error: UnicodeError) -> bool:
 
 def _stand_in(cls: type, text: str) -> type:
     """A subclass of the same name that prints the recorded message, for when the class itself cannot."""
-    names = {"__module__": cls.__module__, "__qualname__": cls.__qualname__}
+    names = {"__module__": cls.__module__, "__qualname__": cls.__qualname__, "__del__": lambda self: None}
     return type(cls.__name__, (cls,), {**names, "__str__": lambda self: text, _STAND_IN: cls})
 
 

@@ -161,8 +161,8 @@ def is_class(found: Any) -> bool:
 
 def _look_up(module: str, qualname: str) -> Any:
     first, *rest = qualname.split(".")
-    # Statically, and only through classes: a property or a `__getattr__` would run code.
-    found = inspect.getattr_static(sys.modules[module], first, _ABSENT) if module in sys.modules else _ABSENT
+    # A module may import its names on demand. Beyond it, only through classes: a property would run code.
+    found = getattr(sys.modules[module], first, _ABSENT) if module in sys.modules else _ABSENT
     for part in rest:
         found = inspect.getattr_static(found, part, _ABSENT) if is_class(found) else _ABSENT
     if type(found) in (staticmethod, classmethod):

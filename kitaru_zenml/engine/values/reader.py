@@ -66,7 +66,7 @@ class Reader:
         cls = self._classes.resolve(tag)
         if not fits(cls):
             raise KitaruSerializationError(f"{tag['class']} is not the kind of class that was stored")
-        if has_finalizer(cls):
+        if has_finalizer(cls) and not issubclass(cls, BaseException):
             raise KitaruSerializationError(f"{tag['class']} has a __del__, so it is never rebuilt")
         if type(name) is str:
             self._resolved[name, fits] = cls
