@@ -1,86 +1,68 @@
-"""Runs each peer in a process of its own, in turns, and compares Kitaru with them."""
+"""Measures Kitaru and its peers, each in an environment of its own, and holds Kitaru to its targets."""
 
-import argparse
-import os
-import platform
-import statistics
+import json
+import shutil
 import sys
-from typing import Any, NamedTuple
+import time
+from pathlib import Path
 
-from benchmarks.processes import run_module
-from benchmarks.workloads import WORKLOADS
+import httpx
 
-PEERS = {"Kitaru": "kitaru_flow", "LangGraph": "langgraph_sqlite", "ZenML steps": "zenml_steps"}
+from benchmarks.chart import draw
+from benchmarks.environments import ROOT, python_of
+from benchmarks.processes import Failure
+from benchmarks.results import Result, markdown
+from benchmarks.rows import ROWS, Row
+from benchmarks.trials import Trials
+from benchmarks.verdicts import exit_if_missed, machine, parser_of
 
-Round = dict[str, Any]
-
-
-class Target(NamedTuple):
-    """Kitaru's figure, divided by the peer's, must not exceed the ratio."""
-
-    figure: str
-    peer: str
-    ratio: float
+QUICK = 20
 
 
-TARGETS = {
-    "1kb": [
-        Target("median wait", "LangGraph", 0.5),
-        Target("mean wait", "LangGraph", 0.5),
-        Target("whole run", "ZenML steps", 0.3),
-    ]
-}
+def measure(row: Row, trials: Trials) -> Result:
+    """A row that fails does not cost the others their figures."""
+    try:
+        return Result(row, row.measure(trials))
+    except (Failure, httpx.HTTPError) as failure:
+        return Result(row, {}, str(failure))
 
 
-def figures(rounds: list[Round]) -> dict[str, float]:
-    waits = [wait for one in rounds for wait in one["waits"]]
-    return {
-        "median wait": statistics.median(waits),
-        "mean wait": statistics.mean(waits),
-        "whole run": statistics.median(one["whole"] for one in rounds),
-    }
-
-
-def compare(targets: list[Target], rounds: dict[str, list[Round]]) -> bool:
-    """Print the figures, and give whether every target was met."""
-    found = {peer: figures(own) for peer, own in rounds.items()}
-    print(f"\n{'ms':<12}" + "".join(f"{figure:>13}" for figure in found["Kitaru"]))
-    for peer, own in found.items():
-        print(f"{peer:<12}" + "".join(f"{seconds * 1000:>13.2f}" for seconds in own.values()))
-    print("", *(f"{peer}: {own[0]['setup']}" for peer, own in rounds.items()), "", sep="\n")
-    all_met = True
-    for figure, peer, limit in targets:
-        ratio = found["Kitaru"][figure] / found[peer][figure]
-        pairs = zip(rounds["Kitaru"], rounds[peer], strict=True)
-        each = [figures([ours])[figure] / figures([theirs])[figure] for ours, theirs in pairs]
-        all_met &= ratio <= limit
-        print(
-            f"{figure}, Kitaru / {peer}: {ratio:.2f} (rounds {min(each):.2f} to {max(each):.2f}), "
-            f"target at most {limit}: {'met' if ratio <= limit else 'MISSED'}"
-        )
-    return all_met
+def save(results: list[Result], settings: dict[str, str], folder: Path) -> None:
+    command = " ".join(["python -m benchmarks", *sys.argv[1:]])
+    about = {"command": command, "machine": machine(), "settings": settings}
+    folder.mkdir(parents=True, exist_ok=True)
+    rows = [result.as_json() for result in results]
+    (folder / "figures.json").write_text(json.dumps(about | {"rows": rows}, indent=2) + "\n")
+    (folder / "table.md").write_text(
+        f"Measured with `{command}` on {machine()}.\n\n{markdown(results, settings)}"
+    )
+    (folder / "performance.svg").write_text(draw(results))
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--workload", choices=WORKLOADS, action="append", help="default: all")
-    parser.add_argument("--scratch", help="a folder on the disk to measure (default: the temporary folder)")
+    names = [row.name for row in ROWS]
+    parser = parser_of("benchmarks", __doc__, rounds=5)
+    parser.add_argument(
+        "--only", nargs="+", action="extend", choices=names, metavar="ROW", help=" ".join(names)
+    )
+    parser.add_argument("--quick", action="store_true", help=f"one round, at 1/{QUICK} of each count")
+    parser.add_argument("--output", type=Path, default=ROOT / "build" / "benchmarks", help="for the figures")
     options = parser.parse_args()
-    if options.rounds < 1:
-        parser.error("--rounds must be 1 or more")
-    print(f"Python {platform.python_version()}, {platform.platform()}, {os.cpu_count()} cores")
-    all_met = True
-    for workload in options.workload or WORKLOADS:
-        print(f"{workload}: {WORKLOADS[workload]}, rounds: {options.rounds}", flush=True)
-        rounds: dict[str, list[Round]] = {peer: [] for peer in PEERS}
-        for number in range(1, options.rounds + 1):
-            for peer in PEERS:
-                print(f"  round {number}: {peer}", file=sys.stderr)
-                rounds[peer].append(run_module(f"benchmarks.peers.{PEERS[peer]}", workload, options.scratch))
-        all_met &= compare(TARGETS.get(workload, []), rounds)
-    if not all_met:
-        sys.exit("A target was missed.")
+    rounds, shrink = (1, QUICK) if options.quick else (options.rounds, 1)
+    print(machine(), flush=True)
+    results = []
+    with Trials(python_of, rounds, options.scratch, shrink) as trials:
+        for row in (row for row in ROWS if row.name in (options.only or names)):
+            began = time.monotonic()
+            results.append(measure(row, trials))
+            print(f"{results[-1]} ({row.name} took {time.monotonic() - began:.0f} s)", flush=True)
+            save(results, trials.settings, options.output)
+    print(f"The figures, table and chart are in {options.output}.")
+    if options.quick:
+        print("They come from a quick run, so they show only that the benchmark works.")
+    elif not options.only:
+        shutil.copy(options.output / "performance.svg", ROOT / "docs")
+    exit_if_missed([result.row.name for result in results if result.is_missed])
 
 
 if __name__ == "__main__":

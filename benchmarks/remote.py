@@ -1,21 +1,24 @@
 """Compares a checkpoint with a native ZenML step when the ZenML server and S3 are some way off."""
 
-import argparse
+import statistics
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from benchmarks.__main__ import PEERS, Round, Target, compare
-from benchmarks.processes import run_module
+from benchmarks.peers import KITARU, ZENML
+from benchmarks.rows import waits_of, wholes
+from benchmarks.trials import Trials
+from benchmarks.verdicts import Verdict, conclude, number, parser_of
+from benchmarks.workloads import Workload
 from tests.remote.services.proxy import slow_proxy
 from tests.remote.services.s3 import s3_server
 from tests.remote.services.server import zenml_server
 
 DELAY = 0.020
-WORKLOAD = "1kb"
-TARGETS = [Target("median wait", "ZenML steps", 0.1), Target("mean wait", "ZenML steps", 0.1)]
+WORKLOAD = Workload(100)
+TARGET = 0.1
 
 
 @contextmanager
@@ -34,22 +37,22 @@ def distant_stack() -> Iterator[dict[str, str]]:
         yield server.env | s3.env | far | {"ZENML_ACTIVE_STACK_ID": stack}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.remote", description=__doc__)
-    parser.add_argument("--rounds", type=int, default=1)
-    options = parser.parse_args()
-    if options.rounds < 1:
-        parser.error("--rounds must be 1 or more")
-    print(f"{DELAY * 1000:.0f} ms added to each request, rounds: {options.rounds}", flush=True)
-    rounds: dict[str, list[Round]] = {"Kitaru": [], "ZenML steps": []}
-    with distant_stack() as variables:
-        for number in range(1, options.rounds + 1):
-            for peer, own in rounds.items():
-                print(f"  round {number}: {peer}", file=sys.stderr)
-                own.append(run_module(f"benchmarks.peers.{PEERS[peer]}", WORKLOAD, None, **variables))
-    if not compare(TARGETS, rounds):
-        sys.exit("A target was missed.")
+def verdicts(rounds: int, scratch: str | None) -> Iterator[Verdict]:
+    # Both use this environment, which has the libraries for S3.
+    with (
+        distant_stack() as variables,
+        Trials(lambda _: Path(sys.executable), rounds, scratch, **variables) as on,
+    ):
+        found = on.long_runs(WORKLOAD, (KITARU, ZENML))
+    for name, seconds in wholes(found).items():
+        print(f"{name}: whole run {number(seconds)} s")
+    for summary in (statistics.median, statistics.mean):
+        ours, theirs = (1000 * summary(waits_of(own)) for own in found.values())
+        what = f"{summary.__name__} wait, {number(ours)} ms over {number(theirs)} ms"
+        yield Verdict(what, ours / theirs, TARGET)
 
 
 if __name__ == "__main__":
-    main()
+    options = parser_of("benchmarks.remote", __doc__, rounds=1).parse_args()
+    print(f"{DELAY * 1000:.0f} ms added to each request", flush=True)
+    conclude(verdicts(options.rounds, options.scratch))

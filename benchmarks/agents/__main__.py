@@ -1,12 +1,11 @@
 """Compares each adapter with its bare framework, in a process of its own."""
 
-import argparse
 import statistics
-import sys
-from typing import Any
+from collections.abc import Iterator
 
 from benchmarks.agents.trials import CALL_SECONDS, CALLS, TURNS
 from benchmarks.processes import run_module
+from benchmarks.verdicts import Verdict, conclude, parser_of
 
 ADAPTERS = {
     "LangGraph": "langgraph_agent",
@@ -15,8 +14,8 @@ ADAPTERS = {
 }
 
 
-def compare(adapter: str, found: dict[str, Any]) -> bool:
-    """Print the figures, and give whether every target was met."""
+def compare(adapter: str, rounds: int, scratch: str | None) -> Iterator[Verdict]:
+    found = run_module(f"benchmarks.agents.{ADAPTERS[adapter]}", str(rounds), scratch)
     bare, durable = (
         {figure: statistics.median(one[figure] for one in found[name]) for figure in ("whole", "gap")}
         for name in ("bare", "durable")
@@ -27,30 +26,17 @@ def compare(adapter: str, found: dict[str, Any]) -> bool:
         print(f"  {name}: {own['whole']:.2f} s, median {own['gap'] * 1000:.2f} ms between calls")
     for turns, size in zip(TURNS, found["stored"], strict=True):
         print(f"  stored by {turns} turns: {size:,} bytes")
-    targets = [
-        ("whole run, % longer", 100 * (durable["whole"] / bare["whole"] - 1), 10),
-        ("added to a call, ms", 1000 * (durable["gap"] - bare["gap"]), 2),
-        (f"bytes a turn, {TURNS[1]} turns / {TURNS[0]}", many / few, 1.1),
-    ]
-    for what, figure, limit in targets:
-        print(f"  {what}: {figure:.2f}, target at most {limit}: {'met' if figure <= limit else 'MISSED'}")
-    return all(figure <= limit for _, figure, limit in targets)
+    yield Verdict(f"{adapter}, whole run, % longer", 100 * (durable["whole"] / bare["whole"] - 1), 10)
+    yield Verdict(f"{adapter}, added to a call, ms", 1000 * (durable["gap"] - bare["gap"]), 2)
+    yield Verdict(f"{adapter}, bytes a turn, {TURNS[1]} turns / {TURNS[0]}", many / few, 1.1)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.agents", description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser = parser_of("benchmarks.agents", __doc__, rounds=3)
     parser.add_argument("--adapter", choices=ADAPTERS, action="append", help="default: all")
-    parser.add_argument("--scratch", help="a folder on the disk to measure (default: the temporary folder)")
     options = parser.parse_args()
-    if options.rounds < 1:
-        parser.error("--rounds must be 1 or more")
-    all_met = True
-    for adapter in options.adapter or ADAPTERS:
-        module = f"benchmarks.agents.{ADAPTERS[adapter]}"
-        all_met &= compare(adapter, run_module(module, str(options.rounds), options.scratch))
-    if not all_met:
-        sys.exit("A target was missed.")
+    adapters = options.adapter or ADAPTERS
+    conclude(verdict for adapter in adapters for verdict in compare(adapter, options.rounds, options.scratch))
 
 
 if __name__ == "__main__":

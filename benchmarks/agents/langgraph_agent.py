@@ -41,8 +41,9 @@ class Model(BaseChatModel):
 
 
 def build(work: Work, durable: bool) -> Callable[[], object]:
-    fetch = StructuredTool.from_function(coroutine=work.fetch, description="Fetch a page.")
-    agent = create_agent(Model(work=work), [fetch], name="bench")
+    offered = [work.fetch, *work.spare]
+    tools = [StructuredTool.from_function(coroutine=tool, description="Fetch a page.") for tool in offered]
+    agent = create_agent(Model(work=work), tools, name="bench")
     runner = KitaruGraphRunner(agent) if durable else agent
     return lambda: asyncio.run(runner.ainvoke({"messages": [("user", "go")]}))["messages"][-1].content
 

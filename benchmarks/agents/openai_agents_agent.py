@@ -31,7 +31,7 @@ class OpenAIStandIn(Model):
 
 
 def build(work: Work, durable: bool) -> Callable[[], object]:
-    agent = Agent("bench", model=OpenAIStandIn(work), tools=[function_tool(work.fetch)])
+    agent = Agent("bench", model=OpenAIStandIn(work), tools=[*map(function_tool, [work.fetch, *work.spare])])
     if durable:
         runner = KitaruRunner(agent)
         return lambda: runner.run_sync("go", max_turns=None).final_output

@@ -16,7 +16,7 @@ def build(work: Work, durable: bool) -> Callable[[], object]:
         usage = RequestUsage(input_tokens=1000, output_tokens=50)
         return ModelResponse(parts, usage=usage, provider_name="openai")
 
-    agent = Agent(FunctionModel(respond, model_name="gpt-4o"), name="bench", tools=[work.fetch])
+    agent = Agent(FunctionModel(respond, model_name="gpt-4o"), name="bench", tools=[work.fetch, *work.spare])
     runner = KitaruAgent(agent) if durable else agent
     return lambda: runner.run_sync("go", usage_limits=UsageLimits(request_limit=None)).output
 

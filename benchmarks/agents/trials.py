@@ -25,6 +25,9 @@ class Work:
 
     calls: int
     seconds: float
+    # Tools that the model is offered and never calls.
+    spare: list[Callable[..., Any]] = field(default_factory=list)
+    clock: Callable[[], float] = time.perf_counter
     spans: list[tuple[float, float]] = field(default_factory=list)
 
     async def request(self, turn: int) -> list[int]:
@@ -38,9 +41,9 @@ class Work:
         return result_of(number, 1000)
 
     async def _spend(self) -> None:
-        began = time.perf_counter()
+        began = self.clock()
         await asyncio.sleep(self.seconds)
-        self.spans.append((began, time.perf_counter()))
+        self.spans.append((began, self.clock()))
 
 
 Build = Callable[[Work, bool], Callable[[], object]]

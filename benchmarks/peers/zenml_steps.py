@@ -1,29 +1,53 @@
 """Ordinary ZenML steps in a dynamic pipeline, with the cache off."""
 
-from zenml import __version__, pipeline, step
+from typing import Any
 
-from benchmarks.workloads import Workload, body, measure, verify_zenml_run
+from zenml import pipeline, step
+
+from benchmarks.workloads import Workload, body, main, verify_zenml_run, zenml_settings
 
 
 @step
-def call(index: int, size: int) -> str:
-    return body(index, size)
+def call(index: int) -> Any:
+    return body(index)
 
 
 @pipeline(dynamic=True, enable_cache=False)
-def calls(count: int, size: int) -> None:
+def sequence(count: int) -> None:
     for index in range(count):
-        call(index, size)
+        call(index)
+
+
+@pipeline(dynamic=True, enable_cache=False)
+def fan_out(count: int) -> None:
+    call(0)
+    for future in [call.submit(index) for index in range(1, count - 1)]:
+        future.result()
+    call(count - 1)
+
+
+@step
+async def async_call(index: int) -> Any:
+    return body(index)
+
+
+@pipeline(dynamic=True, enable_cache=False)
+def async_sequence(count: int) -> None:
+    for index in range(count):
+        async_call(index)
 
 
 def run(workload: Workload) -> str:
-    return str(calls(workload.calls, workload.result_bytes).id)
+    shapes = {"sequence": sequence, "async": async_sequence, "fan-out": fan_out}
+    return str(shapes[workload.shape](workload.calls).id)
 
 
-def verify(run_id: str, workload: Workload) -> str:
-    verify_zenml_run(run_id, workload)
-    return f"zenml {__version__}, dynamic pipeline, cache off, {workload.calls} steps found in ZenML"
+verify = verify_zenml_run
+
+
+def settings() -> str:
+    return f"dynamic pipeline, cache off; {zenml_settings()}"
 
 
 if __name__ == "__main__":
-    measure(run, verify)
+    main()
