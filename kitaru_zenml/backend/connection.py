@@ -23,7 +23,7 @@ from zenml.exceptions import IllegalOperationError
 from zenml.utils.io_utils import get_global_config_directory
 
 from kitaru_zenml.backend import database, flavor, installation, internals
-from kitaru_zenml.engine import failures, scopes
+from kitaru_zenml.engine import collector, failures, scopes
 from kitaru_zenml.errors import KitaruBackendError, KitaruError, KitaruNotFoundError, KitaruUsageError
 
 SERVER_URL = "KITARU_SERVER_URL"
@@ -87,8 +87,10 @@ def _silence(error: BaseException) -> str | None:
 
 @functools.cache
 def client() -> Client:
-    with quiet(), configuration_lock():
+    with quiet(), configuration_lock(), collector.paused():
         url = _follow_environment()
+        if database.is_current():
+            internals.open_without_migrating()
         with database.created_atomically():
             opened = Client()
             _ = opened.zen_store

@@ -15,8 +15,8 @@ from typing import Any
 
 from zenml.config import DockerSettings
 
-from kitaru_zenml.backend import internals, requirements, wheel
-from kitaru_zenml.backend.internals import RequirementsFile
+from kitaru_zenml.backend import build_internals, requirements, wheel
+from kitaru_zenml.backend.build_internals import RequirementsFile
 from kitaru_zenml.errors import KitaruBackendError, KitaruError, KitaruUsageError
 
 # These mean the same to ZenML. `environment` and the secrets reach the flow when it runs, and no image.
@@ -54,7 +54,7 @@ def building(
         # ZenML reuses an image whose settings are equal, and builds none if they ask for nothing.
         digest = hashlib.sha256(build.wheel.read_bytes()).hexdigest()
         fields["environment"] = fields.get("environment", {}) | {"KITARU_WHEEL_SHA256": digest}
-        with internals.building_with(build):
+        with build_internals.building_with(build):
             yield DockerSettings(**fields)
     if build.is_needed and not build.has_run:
         say("reusing the image of an earlier run")

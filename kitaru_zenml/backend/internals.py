@@ -1,4 +1,4 @@
-"""Every use of a ZenML name that is not public. A new ZenML version is checked against this file."""
+"""The names that ZenML does not make public. A new version is checked against this and `build_internals`."""
 
 from __future__ import annotations
 
@@ -8,19 +8,20 @@ import inspect
 import logging
 import os
 import shutil
+import site
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from contextvars import ContextVar
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from urllib3 import Retry
 from urllib3.exceptions import ConnectTimeoutError, ReadTimeoutError
 from zenml.client import Client
-from zenml.config import DockerSettings
+from zenml.config.global_config import GlobalConfiguration
 from zenml.config.source import Source, SourceType
 from zenml.config.step_configurations import Step
 from zenml.execution.pipeline.dynamic.compilation import compile_dynamic_step_invocation
@@ -28,18 +29,15 @@ from zenml.execution.pipeline.dynamic.outputs import OutputArtifact
 from zenml.execution.pipeline.dynamic.run_context import DynamicPipelineRunContext
 from zenml.execution.pipeline.dynamic.utils import expand_mapped_inputs, load_step_run_outputs
 from zenml.execution.step.utils import launch_step
-from zenml.image_builders import BuildContext
 from zenml.integrations.registry import integration_registry
 from zenml.logger import ZenMLLoggingHandler, init_logging
+from zenml.materializers.materializer_registry import MaterializerRegistry
 from zenml.models import PipelineRunResponse, PipelineSnapshotResponse, StackResponse
 from zenml.pipelines.dynamic.pipeline_definition import DynamicPipeline
 from zenml.stack import Stack
 from zenml.steps import BaseStep
-from zenml.utils import code_utils, source_utils, yaml_utils
-from zenml.utils.pipeline_docker_image_builder import PipelineDockerImageBuilder
+from zenml.utils import source_utils, yaml_utils
 from zenml.zen_stores import rest_zen_store
-
-from kitaru_zenml.backend import project_files
 
 __all__ = ["OutputArtifact", "expand_mapped_inputs", "launch_step", "load_step_run_outputs"]
 
@@ -49,9 +47,7 @@ _ENTRYPOINT = Source(
 )
 
 _stack: ContextVar[StackResponse | None] = ContextVar("kitaru_stack", default=None)
-_build: ContextVar[Build | None] = ContextVar("kitaru_build", default=None)
-_shipping = ContextVar("kitaru_shipping", default=False)
-_rooting = threading.Lock()
+_compiling = ContextVar("kitaru_compiling", default=False)
 _hurried = ContextVar("kitaru_hurried", default=False)
 
 # With ZenML's back-off, six seconds.
@@ -78,7 +74,11 @@ class FlowPipeline(DynamicPipeline):
 
     def snapshot(self, run_name: str) -> PipelineSnapshotResponse:
         self.prepare()
-        return self._create_snapshot(run_name=run_name)
+        token = _compiling.set(True)
+        try:
+            return self._create_snapshot(run_name=run_name)
+        finally:
+            _compiling.reset(token)
 
 
 class _Retry(Retry):
@@ -109,12 +109,19 @@ def adapt() -> None:
     yaml_utils.write_yaml = _atomic_for_configuration(yaml_utils.write_yaml)
     # A second thread would find the registry marked as filled while the first is still filling it.
     integration_registry._initialize = _one_at_a_time(integration_registry._initialize)  # type: ignore[method-assign]
+    _activate_integrations_on_demand()
     # ZenML parses source for each step, which some Python releases cannot do on two threads at once.
     ast.parse = _one_at_a_time(ast.parse)
     rest_zen_store.Retry = _Retry  # type: ignore[attr-defined]
     # Where `__main__` has no file, as in a notebook, ZenML would refuse to load even its own components.
     beside_main = source_utils.get_implicit_source_root
     source_utils.get_implicit_source_root = lambda: beside_main() if _main_file() else str(Path.cwd())
+
+
+def open_without_migrating() -> None:
+    configuration = GlobalConfiguration()
+    if not configuration.is_initialized:
+        configuration._configure_store(configuration.store_configuration, skip_migrations=True)
 
 
 def unlimit_connections(store: Any) -> None:
@@ -154,6 +161,29 @@ def _one_at_a_time(function: Callable[..., Any]) -> Callable[..., Any]:
             return function(*args, **kwargs)
 
     return locked
+
+
+def _activate_integrations_on_demand() -> None:
+    """To compile a pipeline ZenML imports pandas, torch and all else that it has a materializer for.
+
+    A flow seldom needs one, and may need it in a process that resumes it and compiles nothing.
+    """
+    activate = _once_an_install(integration_registry.activate_integrations)
+    look_up = MaterializerRegistry.__getitem__
+
+    def materializer(self: MaterializerRegistry, key: type[Any]) -> Any:
+        activate()
+        return look_up(self, key)
+
+    MaterializerRegistry.__getitem__ = materializer  # type: ignore[method-assign]
+    integration_registry.activate_integrations = lambda: None if _compiling.get() else activate()  # type: ignore[method-assign]
+
+
+def _once_an_install(function: Callable[[], None]) -> Callable[[], None]:
+    """Call it again only if a package has been installed since, as happens in a notebook."""
+    call = functools.lru_cache(maxsize=1)(lambda stamps: function())
+    folders = [Path(folder) for folder in (*site.getsitepackages(), site.getusersitepackages())]
+    return lambda: call(tuple(folder.stat().st_mtime_ns for folder in folders if folder.is_dir()))
 
 
 def _main_file() -> str | None:
@@ -201,101 +231,6 @@ def project_root(folder: str) -> str:
     """The root of the project that holds this folder, or else the folder itself."""
     holders = (Path(folder), *Path(folder).parents)
     return str(next(filter(Client.is_repository_directory, holders), folder))
-
-
-@contextmanager
-def rooted_at(folder: str) -> Iterator[None]:
-    """Have ZenML build from, and upload, the part of this folder that may leave the machine."""
-    with _rooting:
-        _adapt_archives()
-        token = _shipping.set(True)
-        before = source_utils._CUSTOM_SOURCE_ROOT
-        source_utils.set_custom_source_root(folder)
-        try:
-            yield
-        finally:
-            source_utils.set_custom_source_root(before)
-            _shipping.reset(token)
-
-
-def upload_code(folder: str) -> str:
-    with rooted_at(folder):
-        return code_utils.upload_code_if_necessary(code_utils.CodeArchive(folder))
-
-
-# Its name, its text, and options for the installer.
-RequirementsFile = tuple[str, str, list[str]]
-
-
-class Build(Protocol):
-    """What we add to an image build. Docker settings can neither carry a wheel nor change a requirement."""
-
-    # For the build context: the path of each, by its name there.
-    files: dict[str, str]
-
-    def requirements(
-        self, settings: DockerSettings, gather: Callable[[DockerSettings], list[RequirementsFile]]
-    ) -> list[RequirementsFile]: ...
-
-    def dockerfile(self, text: str) -> str: ...
-
-    def running(self) -> AbstractContextManager[None]: ...
-
-
-@contextmanager
-def building_with(build: Build) -> Iterator[None]:
-    """For use inside `rooted_at`."""
-    _adapt_builder()
-    token = _build.set(build)
-    try:
-        yield
-    finally:
-        _build.reset(token)
-
-
-@functools.cache
-def _adapt_archives() -> None:
-    """ZenML's archives take `.env` files and environments, and split git's file names at spaces."""
-    of_code, of_context = code_utils.CodeArchive.get_files, BuildContext.get_files
-
-    def code_files(self: code_utils.CodeArchive) -> dict[str, str]:
-        return project_files.for_upload(self._root) if _shipping.get() and self._root else of_code(self)
-
-    def context_files(self: BuildContext) -> dict[str, str]:
-        files = of_context(self)
-        if _shipping.get() and self._root:
-            files = project_files.for_context(self._root, files)
-        build = _build.get()
-        # The context of a user's own Dockerfile has that one extra file, and no use for ours.
-        return files | build.files if build and len(self.get_extra_files()) > 1 else files
-
-    code_utils.CodeArchive.get_files = code_files  # type: ignore[method-assign]
-    BuildContext.get_files = context_files  # type: ignore[method-assign]
-
-
-@functools.cache
-def _adapt_builder() -> None:
-    builder: Any = PipelineDockerImageBuilder
-    gather, generate = builder.gather_requirements_files, builder._generate_zenml_pipeline_dockerfile
-    run = builder.build_docker_image
-
-    def requirements(docker_settings: DockerSettings, *args: Any, **kwargs: Any) -> Any:
-        if build := _build.get():
-            return build.requirements(docker_settings, lambda settings: gather(settings, *args, **kwargs))
-        return gather(docker_settings, *args, **kwargs)
-
-    def dockerfile(*args: Any, **kwargs: Any) -> Any:
-        build, text = _build.get(), generate(*args, **kwargs)
-        return build.dockerfile(text) if build else text
-
-    def build_image(*args: Any, **kwargs: Any) -> Any:
-        build = _build.get()
-        with build.running() if build else nullcontext():
-            return run(*args, **kwargs)
-
-    builder.gather_requirements_files = staticmethod(requirements)
-    builder._generate_zenml_pipeline_dockerfile = staticmethod(dockerfile)
-    builder.build_docker_image = build_image
 
 
 def as_pipeline_body(run: PipelineRunResponse, runner: Any) -> DynamicPipelineRunContext:

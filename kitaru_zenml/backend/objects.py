@@ -15,7 +15,6 @@ from pathlib import PureWindowsPath
 from typing import Any
 
 from zenml.artifact_stores import BaseArtifactStore
-from zenml.integrations.registry import integration_registry
 from zenml.materializers.base_materializer import BaseMaterializer
 from zenml.materializers.cloudpickle_materializer import CloudpickleMaterializer
 from zenml.materializers.materializer_registry import materializer_registry
@@ -144,7 +143,6 @@ def _is_stock(materializer: type[BaseMaterializer]) -> bool:
 
 
 def _materializer_for(kind: type, allow_pickle: bool) -> type[BaseMaterializer]:
-    _activate_integrations()
     materializer = materializer_registry[kind]
     # What ZenML's own would take here is a subclass of a type that the codec knows, and they lose its state.
     if _is_stock(materializer):
@@ -155,11 +153,6 @@ def _materializer_for(kind: type, allow_pickle: bool) -> type[BaseMaterializer]:
             "register a ZenML materializer for it, or give the flow `allow_pickle=True`"
         )
     return materializer
-
-
-@functools.cache
-def _activate_integrations() -> None:
-    integration_registry.activate_integrations()
 
 
 @contextmanager

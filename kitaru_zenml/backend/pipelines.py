@@ -22,7 +22,17 @@ from zenml.models import (
 )
 from zenml.utils.time_utils import utc_now
 
-from kitaru_zenml.backend import images, internals, job_settings, jobs, runs, secrets, stacks, storage
+from kitaru_zenml.backend import (
+    build_internals,
+    images,
+    internals,
+    job_settings,
+    jobs,
+    runs,
+    secrets,
+    stacks,
+    storage,
+)
 from kitaru_zenml.backend.connection import calling_zenml, client
 from kitaru_zenml.backend.runs import Run
 from kitaru_zenml.backend.stacks import Stack
@@ -87,7 +97,7 @@ class Draft:
                 return snapshot_with(blueprint.settings)
             settings = job_settings.for_flow(jobs.runnable(self._stack).orchestrator, blueprint.settings)
             with (
-                internals.rooted_at(blueprint.code_root),
+                build_internals.rooted_at(blueprint.code_root),
                 images.building(blueprint.image, settings, blueprint.code_root, say) as docker,
             ):
                 return snapshot_with(settings | {"docker": docker})
@@ -107,7 +117,7 @@ class Draft:
             fields["pipeline_configuration"] = old.pipeline_configuration.model_copy(update={"extra": extra})
             fields["code_path"] = old.code_path
             if old.code_path and Path(code_root).is_dir():
-                fields["code_path"] = internals.upload_code(code_root)
+                fields["code_path"] = build_internals.upload_code(code_root)
             if code := old.code_reference:
                 fields["code_reference"] = CodeReferenceRequest(
                     commit=code.commit,

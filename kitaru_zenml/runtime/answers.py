@@ -10,8 +10,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import jsonschema
-
 from kitaru_zenml.backend.runs import Run
 from kitaru_zenml.backend.step_operator import operator_for
 from kitaru_zenml.engine.gates import PendingWait
@@ -45,6 +43,8 @@ def answer(
     Until `left_until`, or for good if that is None, a supervisor leaves the resuming to the caller.
     `condition` names the one asking of the gate that the answer is for.
     """
+    import jsonschema  # slow, and only an answer needs it
+
     value = as_json(value, "The answer")
     if len(json.dumps(value)) > MAX_ANSWER:
         raise KitaruUsageError(
