@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from kitaru_zenml.operations.models import Execution
-from kitaru_zenml.runtime.artifacts import ArtifactRef
+if TYPE_CHECKING:
+    from kitaru_zenml.operations.models import Execution
+    from kitaru_zenml.runtime.artifacts import ArtifactRef
 
 
 def summary(execution: Execution) -> dict[str, Any]:
@@ -26,10 +27,16 @@ def detail(execution: Execution) -> dict[str, Any]:
         "gates": [asdict(gate) for gate in execution.gates],
         "result": execution.result_view,
         "checkpoints": [
-            asdict(call) | {"usage": call.usage and call.usage.fields()} for call in execution.checkpoints
+            vars(call)
+            | {"failure": call.failure and asdict(call.failure), "usage": call.usage and call.usage.fields()}
+            for call in execution.checkpoints
         ],
     }
 
 
 def artifact(ref: ArtifactRef) -> dict[str, Any]:
     return {"name": ref.name, "producing_call": ref.producing_call, "artifact_id": ref.artifact_id}
+
+
+def artifact_with_value(ref: ArtifactRef) -> dict[str, Any]:
+    return artifact(ref) | {"value": ref.view()}

@@ -13,7 +13,8 @@ from kitaru_zenml.backend.runs import Run
 from kitaru_zenml.engine.history import History
 from kitaru_zenml.engine.status import ExecutionStatus as Status
 from kitaru_zenml.errors import KitaruNotFoundError
-from kitaru_zenml.runtime import notices, waking
+from kitaru_zenml.runtime import environment, notices, spare, waking
+from kitaru_zenml.runtime.launch import Launch
 
 _INTERVAL = 2.0
 # Asking an object store who owns an execution costs requests.
@@ -33,6 +34,8 @@ class _Watched:
     at: float | None = 0.0
     # Whether `at` comes from its journal, and so is the time to wake it.
     is_read: bool = False
+    # Whether it is paused, and a spare worker could take it.
+    suits_spare: bool = False
 
 
 class Supervisor:
@@ -59,6 +62,7 @@ class Supervisor:
             self._stopping.set()
             self.nudge()
             thread.join(_AFTER_ERROR)
+            spare.dismiss()
 
     def nudge(self) -> None:
         """Sweep now."""
@@ -79,6 +83,8 @@ class Supervisor:
             self._nudged.clear()
             try:
                 self.sweep()
+                if any(watched.suits_spare for watched in self._watched.values()):
+                    spare.keep(environment.pristine())
             except Exception as error:  # the store may be restarting
                 self._complain(f"could not look for executions: {error}")
             self._nudged.wait(_INTERVAL)
@@ -134,6 +140,7 @@ class Supervisor:
             history = History(run.journal.read())
             if status == Status.PAUSED:
                 self._on_paused(run, history)
+                watched.suits_spare = run.is_local and Launch.of(history).has_this_python
             moment = waking.due(run, history, status)
             watched.at, watched.is_read = None if moment is None else max(moment, time.time()), True
         else:
@@ -143,6 +150,7 @@ class Supervisor:
         run, watched.is_read = watched.run, False
         if waking.wake(run):
             self._woken.add(run.id)
+            watched.suits_spare = False
             notices.say(f"woke {run.flow_name} ({run.id})")
 
     def _forget(self, exec_id: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import signal
 import subprocess
 import tempfile
@@ -15,7 +16,7 @@ from kitaru_zenml.backend.runs import Run
 from kitaru_zenml.engine.journal import Writer
 from kitaru_zenml.engine.values import Codec, Modules
 from kitaru_zenml.errors import KitaruBackendError, KitaruRuntimeError, KitaruStateError
-from kitaru_zenml.runtime import environment, recovery, shutdown
+from kitaru_zenml.runtime import environment, recovery, shutdown, spare
 from kitaru_zenml.runtime.launch import Launch
 from kitaru_zenml.runtime.programs import Program
 from kitaru_zenml.runtime.standing import Action
@@ -32,13 +33,15 @@ PROGRAM = "program"
 def detach(run: Run, action: Action, launch: Launch, writer: Writer | None) -> None:
     """What the worker prints outside the flow goes to a file beside the journal, if that is on disk."""
     folder = Path(run.journal.files.uri)
-    with (folder / "worker.log").open("ab") if folder.is_dir() else tempfile.TemporaryFile() as log:
-        child = subprocess.Popen(
-            _hand_over(run, action, launch, writer),
-            env=environment.pristine(),
+    log = str(folder / "worker.log") if folder.is_dir() else os.devnull
+    with Path(log).open("ab") as output:
+        command, variables = _hand_over(run, action, launch, writer), environment.pristine()
+        child = (launch.has_this_python and spare.employ(command, variables, log)) or subprocess.Popen(
+            command,
+            env=variables,
             stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
+            stdout=output,
+            stderr=output,
             start_new_session=True,
         )
     threading.Thread(target=child.wait, daemon=True).start()  # or it would linger as a zombie

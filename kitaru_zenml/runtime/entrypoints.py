@@ -11,6 +11,7 @@ from typing import cast
 
 from kitaru_zenml.backend import connection, internals, runs
 from kitaru_zenml.backend.runs import Run
+from kitaru_zenml.engine import collector
 from kitaru_zenml.engine.history import History
 from kitaru_zenml.engine.masking import Masks
 from kitaru_zenml.engine.status import ExecutionStatus as Status
@@ -61,6 +62,7 @@ def from_zenml() -> None:
 
 def main(verb: str, exec_id: str, shared: str | None = None) -> int:
     """Our own child process. A parent that waits for it shares a folder with it."""
+    collector.claim_process()
     run, action = runs.find(exec_id), cast(Action, verb)
     try:
         history = control.history_of(run)

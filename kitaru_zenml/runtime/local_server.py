@@ -10,11 +10,11 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-import click
 from filelock import FileLock, Timeout
 
 from kitaru_zenml.engine.journal import LocalFiles
 from kitaru_zenml.errors import KitaruStateError, KitaruUsageError
+from kitaru_zenml.runtime.surroundings import configuration_folder
 
 TOKEN_VARIABLE = "KITARU_DASHBOARD_TOKEN"
 _SHORTEST_TOKEN = 32
@@ -24,11 +24,15 @@ _SHORTEST_TOKEN = 32
 class LocalServer:
     pid: int
     url: str
+    # None if it does not listen on 127.0.0.1.
+    loopback_port: int | None = None
+    # The digest of those in which it opened its store.
+    surroundings: str | None = None
 
 
 def folder() -> Path:
     """Beside ZenML's configuration, and private to the user."""
-    path = Path(os.environ.get("ZENML_CONFIG_PATH") or click.get_app_dir("zenml")).resolve() / "kitaru"
+    path = configuration_folder() / "kitaru"
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
     return path
 
@@ -74,5 +78,10 @@ def being_the_server() -> Iterator[None]:
         lock.release()
 
 
-def announce(url: str) -> None:
-    LocalFiles(str(folder())).write("server.json", json.dumps(asdict(LocalServer(os.getpid(), url))).encode())
+@contextmanager
+def announced(server: LocalServer) -> Iterator[None]:
+    LocalFiles(str(folder())).write("server.json", json.dumps(asdict(server)).encode())
+    try:
+        yield
+    finally:
+        (folder() / "server.json").unlink(missing_ok=True)

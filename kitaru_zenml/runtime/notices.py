@@ -13,13 +13,15 @@ import time
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from kitaru_zenml.engine.gates import PendingWait
 from kitaru_zenml.engine.history import STEP_KINDS, Entry
 from kitaru_zenml.engine.journal import Record
 from kitaru_zenml.engine.usage import Usage
 from kitaru_zenml.runtime import local_server
+
+if TYPE_CHECKING:
+    from kitaru_zenml.engine.gates import PendingWait
 
 # Control characters, which can drive a terminal; marks that reorder text; and what UTF-8 cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -14,5 +14,10 @@ def error(kind: str, message: str) -> dict[str, Any]:
     return {"error": {"type": kind, "message": message}}
 
 
-def dumps(envelope: dict[str, Any]) -> str:
-    return json.dumps(envelope, indent=2, default=lambda moment: moment.isoformat())
+def dumps(envelope: dict[str, Any], indent: int | None = 2) -> str:
+    return json.dumps(envelope, indent=indent, default=lambda moment: moment.isoformat())
+
+
+def plain(data: Any) -> Any:
+    """As it is once it has been sent."""
+    return json.loads(dumps({"item": data}, indent=None))["item"]

@@ -2,6 +2,7 @@
 
 import click
 
+from kitaru_zenml.engine import collector
 from kitaru_zenml.surfaces.cli import artifacts, executions, login, memory, project, secrets, server, stacks
 from kitaru_zenml.surfaces.cli.output import Root
 
@@ -10,6 +11,7 @@ from kitaru_zenml.surfaces.cli.output import Root
 @click.version_option(package_name="kitaru-zenml")
 def main() -> None:
     """Durable execution for AI agents, on ZenML."""
+    collector.claim_process()
 
 
 for command in (

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from kitaru_zenml.surfaces.cli.output import Result, client, renders
+from kitaru_zenml.surfaces.cli.output import Result, renders
 
 group = click.Group("artifacts", help="Read what an execution's checkpoints returned.")
 
@@ -15,10 +15,14 @@ group = click.Group("artifacts", help="Read what an execution's checkpoints retu
 def list_(exec_id: str) -> Result:
     """List an execution's artifacts, newest first."""
     from kitaru_zenml.operations import documents
-    from kitaru_zenml.surfaces.cli import views
+    from kitaru_zenml.surfaces.cli import reading, views
 
-    found = client().artifacts.list(exec_id)
-    return Result(lambda: [documents.artifact(one) for one in found], lambda: views.artifacts(found))
+    found = reading.read(
+        lambda kitaru: [documents.artifact(one) for one in kitaru.artifacts.list(exec_id)],
+        exec_id,
+        "artifacts",
+    )
+    return Result(lambda: found, lambda: views.artifacts(found))
 
 
 @group.command()
@@ -28,9 +32,12 @@ def list_(exec_id: str) -> Result:
 def get(exec_id: str, name: str) -> Result:
     """Print an artifact, given its name or its checkpoint's."""
     from kitaru_zenml.operations import documents
-    from kitaru_zenml.surfaces.cli import text
+    from kitaru_zenml.surfaces.cli import reading, text
 
-    found = client().artifacts.get(exec_id, name)
-    return Result(
-        lambda: documents.artifact(found) | {"value": found.view()}, lambda: text.value(found.view())
+    found = reading.read(
+        lambda kitaru: documents.artifact_with_value(kitaru.artifacts.get(exec_id, name)),
+        exec_id,
+        "artifacts",
+        name,
     )
+    return Result(lambda: found, lambda: text.value(found["value"]))

@@ -8,6 +8,7 @@ import click
 
 from kitaru_zenml.engine.status import ExecutionStatus
 from kitaru_zenml.errors import KitaruUsageError
+from kitaru_zenml.surfaces import envelopes
 from kitaru_zenml.surfaces.cli.output import Result, client, renders
 
 if TYPE_CHECKING:
@@ -29,13 +30,14 @@ _DRY_RUN = click.option("--dry-run", is_flag=True, help="Show what would be dele
 def list_(status: str | None, flow: str | None, limit: int, page: int) -> Result:
     """List executions, newest first."""
     from kitaru_zenml.operations import documents
-    from kitaru_zenml.surfaces.cli import views
+    from kitaru_zenml.surfaces.cli import reading, views
 
-    found = client().executions.list(flow=flow, status=status, limit=limit, page=page)
-    next_page = page + 1 if len(found) == limit else None
-    return Result(
-        lambda: [documents.summary(one) for one in found], lambda: views.executions(found, next_page)
+    query: dict[str, Any] = {"flow": flow, "status": status, "limit": limit, "page": page}
+    found = reading.read(
+        lambda kitaru: [documents.summary(one) for one in kitaru.executions.list(**query)], **query
     )
+    next_page = page + 1 if len(found) == limit else None
+    return Result(lambda: found, lambda: views.executions(found, next_page))
 
 
 @group.command()
@@ -44,10 +46,10 @@ def list_(status: str | None, flow: str | None, limit: int, page: int) -> Result
 def get(exec_id: str) -> Result:
     """Show an execution: its calls, and its result, failure or open gate."""
     from kitaru_zenml.operations import documents
-    from kitaru_zenml.surfaces.cli import views
+    from kitaru_zenml.surfaces.cli import reading, views
 
-    execution = client().executions.get(exec_id)
-    return Result(lambda: documents.detail(execution), lambda: views.execution(execution))
+    execution = reading.read(lambda kitaru: documents.detail(kitaru.executions.get(exec_id)), exec_id)
+    return Result(lambda: execution, lambda: views.execution(execution))
 
 
 @group.command()
@@ -58,17 +60,25 @@ def get(exec_id: str) -> Result:
 @renders
 def logs(exec_id: str, checkpoint: str | None, follow: bool, limit: int | None) -> Result:
     """Show what the flow and its checkpoints printed, and their errors."""
-    from kitaru_zenml.surfaces.cli import views
+    from kitaru_zenml.surfaces.cli import reading, views
 
     if follow and limit:
         raise KitaruUsageError("Give either --follow or --limit.")
-    executions = client().executions
+    query: dict[str, Any] = {"checkpoint": checkpoint, "limit": limit}
     entries = (
-        executions.follow_logs(exec_id, checkpoint=checkpoint)
+        (
+            envelopes.plain(vars(one))
+            for one in client().executions.follow_logs(exec_id, checkpoint=checkpoint)
+        )
         if follow
-        else executions.logs(exec_id, checkpoint=checkpoint, limit=limit)
+        else reading.read(
+            lambda kitaru: [vars(one) for one in kitaru.executions.logs(exec_id, **query)],
+            exec_id,
+            "logs",
+            **query,
+        )
     )
-    return Result(lambda: [vars(entry) for entry in entries], lambda: views.logs(entries))
+    return Result(lambda: list(entries), lambda: views.logs(entries))
 
 
 @group.command("input")
@@ -175,5 +185,8 @@ def _outcome(execution: Execution) -> Result:
     from kitaru_zenml.operations import documents
     from kitaru_zenml.surfaces.cli import views
 
+    def show() -> None:
+        views.outcome(envelopes.plain(documents.summary(execution) | {"result": execution.result_view}))
+
     failed = execution.status in (ExecutionStatus.FAILED, ExecutionStatus.CRASHED)
-    return Result(lambda: documents.detail(execution), lambda: views.outcome(execution), int(failed))
+    return Result(lambda: documents.detail(execution), show, int(failed))

@@ -43,6 +43,9 @@ def serve(host: str, port: int, max_running: int, leave_folder: bool) -> Result:
         raise KitaruUsageError(
             "To listen on another address, set KITARU_PUBLIC_URL to the one that people use."
         )
+    from kitaru_zenml.runtime.surroundings import Surroundings
+
+    surroundings = Surroundings.now()
     from kitaru_zenml.surfaces.web import server
 
     def greet(links: Links) -> None:
@@ -56,7 +59,7 @@ def serve(host: str, port: int, max_running: int, leave_folder: bool) -> Result:
 
     if leave_folder:
         _leave_folder()
-    server.serve(host, port, max_running, greet)
+    server.serve(host, port, max_running, surroundings, greet)
     return Result(dict, lambda: None)
 
 

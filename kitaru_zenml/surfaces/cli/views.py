@@ -1,35 +1,38 @@
-"""Executions and artifacts, for people."""
+"""Executions and artifacts, for people. What a server may have sent comes as its JSON document."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from datetime import datetime
+from typing import TYPE_CHECKING, Any
 
 from kitaru_zenml.engine.status import ExecutionStatus as Status
 from kitaru_zenml.engine.usage import Usage
-from kitaru_zenml.operations.deletions import Deletion
-from kitaru_zenml.operations.models import CheckpointCall, Execution
 from kitaru_zenml.runtime import notices
-from kitaru_zenml.runtime.artifacts import ArtifactRef
-from kitaru_zenml.runtime.logs import LogEntry
 from kitaru_zenml.surfaces.cli import text
+
+if TYPE_CHECKING:
+    from kitaru_zenml.engine.gates import PendingWait
+    from kitaru_zenml.operations.deletions import Deletion
+
+Document = dict[str, Any]
 
 _NEXT = {Status.FAILED: "retry", Status.CRASHED: "resume", Status.PAUSED: "resume"}
 _MAX_RESULT = 2000
 
 
-def executions(found: list[Execution], next_page: int | None) -> None:
+def executions(found: list[Document], next_page: int | None) -> None:
     if not found:
         text.line("No executions found. A flow's `.run()` starts one.")
         return
     rows = [
         (
-            one.exec_id,
-            one.flow_name,
-            one.status,
-            _time(one.started_at),
+            one["exec_id"],
+            one["flow_name"],
+            one["status"],
+            _time(one["started_at"]),
             _took(one),
-            *_spent(one.usage),
+            *_spent(one),
             _note(one),
         )
         for one in found
@@ -39,45 +42,53 @@ def executions(found: list[Execution], next_page: int | None) -> None:
         text.line(f"For older ones, add --page {next_page}.")
 
 
-def execution(one: Execution) -> None:
+def execution(one: Document) -> None:
+    usage = one["usage"]
     text.fields(
         {
-            "Execution": one.exec_id,
-            "Flow": one.flow_name,
-            "Status": one.status,
-            "Reason": one.status_reason,
-            "Arguments": text.brief(one.arguments, 200) if one.arguments else None,
-            "Replay of": one.original_exec_id,
-            "Stack": one.stack_name,
-            "Started": _time(one.started_at),
+            "Execution": one["exec_id"],
+            "Flow": one["flow_name"],
+            "Status": one["status"],
+            "Reason": one["status_reason"],
+            "Arguments": text.brief(one["arguments"], 200) if one["arguments"] else None,
+            "Replay of": one["original_exec_id"],
+            "Stack": one["stack_name"],
+            "Started": _time(one["started_at"]),
             "Took": _took(one),
-            "Tokens": one.usage and f"{one.usage.input_tokens:,} in, {one.usage.output_tokens:,} out",
-            "Cost": _spent(one.usage)[1],
-            "Metadata": text.brief(one.metadata, 200) if one.metadata else None,
+            "Tokens": usage and f"{usage['input_tokens']:,} in, {usage['output_tokens']:,} out",
+            "Cost": _spent(one)[1],
+            "Metadata": text.brief(one["metadata"], 200) if one["metadata"] else None,
         }
     )
-    if one.checkpoints:
+    if one["checkpoints"]:
         text.line()
         rows = [
-            (call.name, call.status, _took(call), *_spent(call.usage), _call_note(call))
-            for call in one.checkpoints
+            (call["name"], call["status"], _took(call), *_spent(call), _call_note(call))
+            for call in one["checkpoints"]
         ]
         text.table(("CHECKPOINT", "STATUS", "TOOK", "TOKENS", "COST", "NOTE"), rows)
-    if one.gates:
+    if one["gates"]:
         text.line()
         answers = [
-            (gate.name, gate.status, gate.answered_by, _time(gate.answered_at), text.brief(gate.answer))
-            for gate in one.gates
+            (
+                gate["name"],
+                gate["status"],
+                gate["answered_by"],
+                _time(gate["answered_at"]),
+                text.brief(gate["answer"]),
+            )
+            for gate in one["gates"]
         ]
         text.table(("GATE", "STATUS", "BY", "AT", "ANSWER"), answers)
-    if one.status not in (Status.RUNNING, Status.CANCELLED):
+    if one["status"] not in (Status.RUNNING, Status.CANCELLED):
         text.line()
         _ending(one)
 
 
-def outcome(one: Execution) -> None:
-    if not one.pending_wait:
-        text.line(f"Execution {one.exec_id} is {one.status}. {one.status_reason or ''}".strip())
+def outcome(one: Document) -> None:
+    """It needs only the summary and the result."""
+    if not one["pending_wait"]:
+        text.line(f"Execution {one['exec_id']} is {one['status']}. {one['status_reason'] or ''}".strip())
     _ending(one)
 
 
@@ -97,60 +108,75 @@ def pruned(found: list[Deletion], dry_run: bool) -> None:
             text.line(one.error)
 
 
-def artifacts(found: list[ArtifactRef]) -> None:
+def artifacts(found: list[Document]) -> None:
     if not found:
         text.line("No artifacts yet. Each finished checkpoint makes one.")
         return
-    text.table(
-        ("NAME", "CHECKPOINT", "ZENML ID"), [(one.name, one.producing_call, one.artifact_id) for one in found]
-    )
+    rows = [(one["name"], one["producing_call"], one["artifact_id"]) for one in found]
+    text.table(("NAME", "CHECKPOINT", "ZENML ID"), rows)
 
 
-def logs(entries: Iterable[LogEntry]) -> None:
+def logs(entries: Iterable[Document]) -> None:
     for entry in entries:
-        for line in entry.message.split("\n"):
-            text.line(f"{entry.timestamp.astimezone():%H:%M:%S} {entry.checkpoint or '(flow)'} | {line}")
+        at = datetime.fromisoformat(entry["timestamp"]).astimezone()
+        for line in entry["message"].split("\n"):
+            text.line(f"{at:%H:%M:%S} {entry['checkpoint'] or '(flow)'} | {line}")
 
 
-def _spent(usage: Usage | None) -> tuple[str | None, str | None]:
+def _spent(spender: Document) -> tuple[str | None, str | None]:
+    usage = spender["usage"] and Usage.from_fields(spender["usage"])
     return (notices.tokens(usage), notices.cost(usage).removeprefix("cost ")) if usage else (None, None)
 
 
-def _ending(one: Execution) -> None:
-    if one.status == Status.COMPLETED:
-        text.line(f"Result: {text.brief(one.result_view, _MAX_RESULT)}")
-    if one.failure:
-        text.line(one.failure.traceback.rstrip())
-    if one.status == Status.PAUSED and one.pending_wait and not one.pending_wait.is_overdue:
-        text.line(notices.how_to_answer(one.exec_id, one.pending_wait))
-    elif verb := _NEXT.get(one.status):
-        text.line(f"To go on: {notices.command('executions', verb, one.exec_id)}")
+def _ending(one: Document) -> None:
+    if one["status"] == Status.COMPLETED:
+        text.line(f"Result: {text.brief(one['result'], _MAX_RESULT)}")
+    if one["failure"]:
+        text.line(one["failure"]["traceback"].rstrip())
+    gate = one["status"] == Status.PAUSED and one["pending_wait"] and _gate(one["pending_wait"])
+    if gate and not gate.is_overdue:
+        text.line(notices.how_to_answer(one["exec_id"], gate))
+    elif verb := _NEXT.get(one["status"]):
+        text.line(f"To go on: {notices.command('executions', verb, one['exec_id'])}")
 
 
-def _note(one: Execution) -> str:
-    if one.failure:
-        return text.brief(f"{one.failure.exception_type}: {one.failure.message}")
-    if gate := one.pending_wait:
-        return text.brief(f"{gate.name}: {gate.question or ''}")
-    return text.brief(one.status_reason or "")
+def _gate(gate: Document) -> PendingWait:
+    from kitaru_zenml.engine.gates import PendingWait  # slow, for it imports pydantic
+
+    deadline = gate["deadline"] and datetime.fromisoformat(gate["deadline"])
+    return PendingWait(gate["name"], gate["question"], gate["schema"], gate["metadata"], deadline)
 
 
-def _call_note(call: CheckpointCall) -> str:
+def _note(one: Document) -> str:
+    if one["failure"]:
+        return _failure(one["failure"])
+    if gate := one["pending_wait"]:
+        return text.brief(f"{gate['name']}: {gate['question'] or ''}")
+    return text.brief(one["status_reason"] or "")
+
+
+def _call_note(call: Document) -> str:
     notes = [
-        call.parent and f"in {call.parent}",
-        call.reused and f"reused ({call.reused})",
-        call.attempts > 1 and f"{call.attempts} attempts",
-        call.metadata and text.brief(call.metadata),
-        call.failure and text.brief(f"{call.failure.exception_type}: {call.failure.message}"),
+        call["parent"] and f"in {call['parent']}",
+        call["reused"] and f"reused ({call['reused']})",
+        call["attempts"] > 1 and f"{call['attempts']} attempts",
+        call["metadata"] and text.brief(call["metadata"]),
+        call["failure"] and _failure(call["failure"]),
     ]
     return ", ".join(note for note in notes if isinstance(note, str))
 
 
-def _time(when: datetime | None) -> str | None:
-    return notices.moment(when) if when else None
+def _failure(failure: Document) -> str:
+    return text.brief(f"{failure['exception_type']}: {failure['message']}")
 
 
-def _took(timed: Execution | CheckpointCall) -> str | None:
-    if timed.started_at and timed.ended_at:
-        return notices.duration((timed.ended_at - timed.started_at).total_seconds())
+def _time(when: datetime | str | None) -> str | None:
+    moment = datetime.fromisoformat(when) if isinstance(when, str) else when
+    return notices.moment(moment) if moment else None
+
+
+def _took(timed: Document) -> str | None:
+    if timed["started_at"] and timed["ended_at"]:
+        start, end = (datetime.fromisoformat(timed[name]) for name in ("started_at", "ended_at"))
+        return notices.duration((end - start).total_seconds())
     return None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Response, Security
@@ -59,7 +58,7 @@ def get_execution(using: Using, exec_id: str) -> Response:
 @router.get("/executions/{exec_id}/logs")
 def get_logs(using: Using, exec_id: str, checkpoint: str | None = None, limit: int | None = None) -> Response:
     entries = using.client.executions.logs(exec_id, checkpoint=checkpoint, limit=limit)
-    return _json([asdict(entry) for entry in entries])
+    return _json([vars(entry) for entry in entries])
 
 
 @router.get("/executions/{exec_id}/artifacts")
@@ -69,8 +68,7 @@ def list_artifacts(using: Using, exec_id: str) -> Response:
 
 @router.get("/executions/{exec_id}/artifacts/{name:path}")
 def get_artifact(using: Using, exec_id: str, name: str) -> Response:
-    found = using.client.artifacts.get(exec_id, name)
-    return _json(documents.artifact(found) | {"value": found.view()})
+    return _json(documents.artifact_with_value(using.client.artifacts.get(exec_id, name)))
 
 
 @router.post("/executions/{exec_id}/gates/{gate:path}/answer")
@@ -118,4 +116,4 @@ def _json(data: Any) -> Response:
 
 
 def document(body: dict[str, Any], status: int = 200) -> Response:
-    return Response(envelopes.dumps(body), status, media_type="application/json")
+    return Response(envelopes.dumps(body, indent=None), status, media_type="application/json")
