@@ -6,20 +6,29 @@ prune may take it, so whoever meets an unlinked version links it before counting
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import posixpath
 import re
 import threading
 import zlib
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC
+from types import SimpleNamespace
 from typing import Any
 from uuid import UUID
 
 import orjson
 from zenml.enums import ArtifactSaveType, ArtifactType, StackComponentType
 from zenml.exceptions import EntityExistsError
-from zenml.models import ArtifactVersionFilter, ArtifactVersionRequest, ArtifactVersionResponse
+from zenml.models import (
+    ArtifactResponse,
+    ArtifactVersionFilter,
+    ArtifactVersionRequest,
+    ArtifactVersionResponse,
+)
 from zenml.utils.io_utils import is_remote
 from zenml.utils.pagination_utils import depaginate
 
@@ -34,6 +43,10 @@ _ENTRY, _VALUE = "entry.json", "value.json"
 # ZenML's copy. A prune that listed the version before it was linked deletes this folder even so.
 _ARTIFACT = "artifact"
 _MAX_CLAIMS = 1000
+# ZenML counts all matches again for each page.
+_PAGE = 1000
+# Their ids must fit in a URL.
+_KEYS_A_QUERY = 50
 # The claim is what makes writes safe. These only spare a process's threads from racing for it.
 _LOCKS = [threading.Lock() for _ in range(16)]
 
@@ -88,14 +101,17 @@ class Key:
     def find(self, number: int | None = None) -> Version | None:
         """That version, or else the newest."""
         with calling_zenml(f"read {self._purpose}"):
-            return _newest(self._name, version_number=number)
+            return _newest(self._name) if number is None else _newest(self._name, version_number=number)
 
     def versions(self) -> list[Version]:
         """Newest first."""
         with calling_zenml(f"read {self._purpose}") as zen:
             # Oldest first, so that a write in the meantime does not shift the pages.
             found = depaginate(
-                zen.list_artifact_versions, artifact=f"equals:{self._name}", sort_by="asc:version_number"
+                zen.list_artifact_versions,
+                artifact=f"equals:{self._name}",
+                sort_by="asc:version_number",
+                size=_PAGE,
             )
             return [Version(model) for model in reversed(found) if memory_links.link(model)]
 
@@ -140,12 +156,34 @@ def newest_of_each(scope: tuple[str, str] | None = None) -> list[Version]:
     """The newest version of each key in a scope, given by type and name, or in all scopes."""
     wanted = f"contains::{_digest(*scope)}-" if scope else f"startswith:{_PREFIX}"
     with calling_zenml("list memory") as zen:
-        names = [one.name for one in depaginate(zen.list_artifacts, name=wanted, sort_by="asc:created")]
-        return [version for name in names if (version := _newest(name))]
+        keys = depaginate(zen.list_artifacts, name=wanted, sort_by="asc:created", size=_PAGE)
+        newest = {model.artifact.id: model for model in _from_latest_on(keys)}
+
+        def linked(key: ArtifactResponse) -> Version | None:
+            model = newest.get(key.id)
+            return Version(model) if model and memory_links.link(model) else _newest(key.name)
+
+        return list(filter(None, map(linked, keys)))
 
 
 def store_of(stack: str | None) -> UUID:
     return stacks.find(stack).components[StackComponentType.ARTIFACT_STORE][0].id
+
+
+def _from_latest_on(keys: list[ArtifactResponse]) -> Iterator[ArtifactVersionResponse]:
+    """In each key's order. ZenML takes a key's latest version by the clock, so a higher one may exist."""
+    by_latest: dict[str, list[str]] = defaultdict(list)
+    for key in keys:
+        by_latest[key.latest_version_name or "1"].append(str(key.id))
+    for latest, ids in by_latest.items():
+        for start in range(0, len(ids), _KEYS_A_QUERY):
+            yield from depaginate(
+                client().list_artifact_versions,
+                artifact=f"oneof:{orjson.dumps(ids[start : start + _KEYS_A_QUERY]).decode()}",
+                version_number=f"gte:{latest}",
+                sort_by="asc:version_number",
+                size=_PAGE,
+            )
 
 
 def _newest(name: str, **filters: Any) -> Version | None:
@@ -156,6 +194,24 @@ def _newest(name: str, **filters: Any) -> Version | None:
 
 
 def _query(name: str, **filters: Any) -> ArtifactVersionResponse | None:
+    """The highest version that matches. ZenML sorts all that do, so it is spared those known to be lower."""
+    if filters:
+        return _highest(name, **filters)
+    last_seen = _last_seen(name)
+    seen = last_seen.version
+    # The version that was seen may have been deleted since.
+    model = (_highest(name, version_number=f"gte:{seen}") if seen else None) or _highest(name)
+    last_seen.version = model and model.version
+    return model
+
+
+@functools.lru_cache(maxsize=4096)
+def _last_seen(name: str) -> SimpleNamespace:
+    """A place for the key's highest version that this process has met."""
+    return SimpleNamespace(version=None)
+
+
+def _highest(name: str, **filters: Any) -> ArtifactVersionResponse | None:
     zen = client()
     query = ArtifactVersionFilter(
         project=zen.active_project.id,

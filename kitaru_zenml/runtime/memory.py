@@ -6,7 +6,7 @@ import builtins
 import functools
 import hashlib
 import uuid
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -43,23 +43,23 @@ class Memory:
     def __init__(self, scope: MemoryScope, caller: Caller | None = None, stack: str | None = None) -> None:
         self._stack = stack
         self._caller = caller
-        self._type = scope.type
-        self._name = _resolve(scope, caller)
+        self._scope = scope
+        self._resolved: str | None = None
 
     def read(self, key: str, version: int | None = None) -> tuple[MemoryEntry, Encoded] | None:
-        found = self._key(key).find(version)
+        found = self._key_to_read(key).find(version)
         if found is None or found.details["is_deleted"]:
             return None
         details = found.details
         return _entry(found), Encoded(found.data().decode(), details["value_type"], details["origin"])
 
     def list(self, prefix: str = "") -> builtins.list[MemoryEntry]:
-        entries = map(_entry, newest_of_each((self._type, self._name)))
+        entries = map(_entry, newest_of_each((self._scope.type, self._name)))
         live = [entry for entry in entries if not entry.is_deleted and entry.key.startswith(prefix)]
         return sorted(live, key=lambda entry: entry.created_at, reverse=True)
 
     def history(self, key: str) -> builtins.list[MemoryEntry]:
-        return [_entry(version) for version in self._key(key).versions()]
+        return [_entry(version) for version in self._key_to_read(key).versions()]
 
     def set(self, key: str, value: Encoded) -> MemoryEntry:
         caller = self._caller
@@ -80,8 +80,16 @@ class Memory:
         newest = self._key(key).find()
         return self.set(key, _TOMBSTONE) if newest and not newest.details["is_deleted"] else None
 
+    @property
+    def _name(self) -> str:
+        self._resolved = self._resolved or _resolve(self._scope, self._caller)
+        return self._resolved
+
     def _key(self, key: str) -> Key:
-        return Key(self._type, self._name, key)
+        return Key(self._scope.type, self._name, key)
+
+    def _key_to_read(self, key: str) -> Key:
+        return Key(self._scope.type, _resolve(self._scope, self._caller, key), key)
 
     def _token(self) -> str:
         """The same whenever a call is made again, so that its write is found and not repeated."""
@@ -95,41 +103,60 @@ def all_scopes() -> list[MemoryScopeInfo]:
     return [MemoryScopeInfo(*scope, count) for scope, count in sorted(counts.items())]
 
 
-def settle(run: Run) -> None:
-    """Give a replay the memory that it has inherited, which only its journal can tell."""
-    if original_of(run) and run.journal.exists():
-        _Replay(run).catch_up(History(run.journal.read()))
+def settle(run: Run, key: str | None = None) -> None:
+    """Give a replay the memory that it has inherited, which only its journal can tell.
+
+    To read one `key`, it is enough that this has been copied before.
+    """
+    if not (original_of(run) and run.journal.exists()):
+        return
+    history = History(run.journal.read())
+    if key is None or not _Replay(run, key).has_caught_up(history):
+        _Replay(run).catch_up(history)
 
 
 class _Replay:
     """A replay skips its original's writes, so what they put in that execution's own scope is copied."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, only: str | None = None) -> None:
         self._run = run
-        self._waiting: list[Version] = []
+        self._versions: list[Version] = []
         if original := original_of(run):
-            name = _resolve(MemoryScope("execution", original), None)
-            for newest in newest_of_each(("execution", name)):
-                self._waiting += reversed(Key("execution", name, newest.details["key"]).versions())
+            name = _resolve(MemoryScope("execution", original), None, only)
+            keys = [only] if only else [one.details["key"] for one in newest_of_each(("execution", name))]
+            for key in keys:
+                self._versions += reversed(Key("execution", name, key).versions())
+        # Where the versions that each call wrote are in that list.
+        self._written: dict[str, list[int]] = defaultdict(list)
+        for index, version in enumerate(self._versions):
+            for call in version.details["calls"]:
+                self._written[call].append(index)
+        self._attempts_seen = 0
 
     def catch_up(self, history: History) -> None:
         """Copy what the calls that have been reused so far wrote. Doing so twice adds nothing."""
-
-        def was_reused(key: str) -> bool:
-            entry = history.calls.get(key)
-            return bool(entry and entry.outcome and entry.outcome.fields.get("reused") == "replay")
-
-        due = [version for version in self._waiting if any(map(was_reused, version.details["calls"]))]
-        for version in due:
-            key, token = (
-                Key("execution", self._run.id, version.details["key"]),
-                _token(self._run.id, version.id),
-            )
+        attempts = len(history.attempts)
+        for version in self._due(history):
+            key, token = self._copy_of(version)
             key.append(self._run.store.id, token, version.data(), version.details)
-        self._waiting = [version for version in self._waiting if version not in due]
+        self._attempts_seen = attempts
+
+    def has_caught_up(self, history: History) -> bool:
+        return all(key.written_by(token) for key, token in map(self._copy_of, self._due(history)))
+
+    def _due(self, history: History) -> list[Version]:
+        ended = (entry for entry, _ in history.attempts[self._attempts_seen :])
+        reused = (
+            entry for entry in ended if entry.outcome and entry.outcome.fields.get("reused") == "replay"
+        )
+        due = {index for entry in reused for index in self._written.get(entry.key, ())}
+        return [self._versions[index] for index in sorted(due)]
+
+    def _copy_of(self, version: Version) -> tuple[Key, str]:
+        return Key("execution", self._run.id, version.details["key"]), _token(self._run.id, version.id)
 
 
-def _resolve(scope: MemoryScope, caller: Caller | None) -> str:
+def _resolve(scope: MemoryScope, caller: Caller | None, reading: str | None = None) -> str:
     """The scope's name in full. If it is a replay's, its memory is brought up to date."""
     if scope.name is None:
         if caller is None:
@@ -143,7 +170,7 @@ def _resolve(scope: MemoryScope, caller: Caller | None) -> str:
     if scope.type == "execution":
         with suppress(KitaruNotFoundError):  # its memory outlives it
             run = runs.find(scope.name)
-            settle(run)
+            settle(run, reading)
             return run.id
     return scope.name
 

@@ -10,7 +10,7 @@ import pytest
 
 ZENML = str(Path(sys.executable).with_name("zenml"))
 
-# Stops a process just after the named method of ZenML's store has first returned.
+# `stall_after` stops a process just after the named method of ZenML's store has first returned.
 STALL = """
 def stall_after(method):
     from zenml.zen_stores.sql_zen_store import SqlZenStore
@@ -20,6 +20,18 @@ def stall_after(method):
         hold("stalled")
         return result
     setattr(SqlZenStore, method, stalling)
+
+def matches(action):
+    "How many rows matched each of the listings that the action asked of ZenML."
+    from unittest import mock
+    from zenml.zen_stores.sql_zen_store import SqlZenStore
+    original, pages = SqlZenStore.filter_and_paginate, []
+    def listing(*args, **kwargs):
+        pages.append(original(*args, **kwargs))
+        return pages[-1]
+    with mock.patch.object(SqlZenStore, "filter_and_paginate", staticmethod(listing)):
+        action()
+    return [page.total for page in pages]
 """
 
 
@@ -248,6 +260,69 @@ def test_a_replay_repeats_no_write_and_has_its_originals_execution_memory(projec
     own = project.json("memory", "get", "own", "--scope", again[:13], "--scope-type", "execution")
     assert (own["value"], own["version"], own["scope"]) == ("first", 1, again)
     assert values("shared") == [1]
+
+
+def test_more_keys_and_versions_take_no_more_queries(project, script):
+    main = """
+        counts = []
+        for keys in (range(2), range(2, 25)):
+            for n in keys:
+                memory.set(f"k{n}", n), memory.set("often", n)
+            counts.append([len(matches(memory.list)), len(matches(lambda: memory.history("often")))])
+        assert memory.get("often") == 24 and matches(lambda: memory.get("often")) == [1]
+        listed = {one.key: one.version for one in memory.list()}
+        assert listed == {"often": 25} | {f"k{n}": 1 for n in range(25)}
+        print(counts)
+    """
+    few, many = printed(project.run(script(main=main)))
+    assert few == many and all(few)
+
+
+def test_the_highest_version_is_found_despite_a_slow_clock_and_after_one_is_removed(project, script):
+    main = """
+        import datetime, sqlmodel, uuid
+        from zenml.client import Client
+        from zenml.zen_stores.schemas import ArtifactVersionSchema
+        *_, last = [memory.set("k", n) for n in range(3)]
+        with sqlmodel.Session(Client().zen_store.engine) as session:
+            row = session.get(ArtifactVersionSchema, uuid.UUID(last.artifact_id))
+            row.created -= datetime.timedelta(hours=1)
+            session.commit()
+        assert Client().get_artifact_version(last.artifact_id).artifact.latest_version_name == "2"
+        assert [one.version for one in memory.list()] == [3] and memory.get("k") == 2
+        with sqlmodel.Session(Client().zen_store.engine) as session:
+            session.delete(session.get(ArtifactVersionSchema, uuid.UUID(last.artifact_id)))
+            session.commit()
+        assert memory.get("k") == 1
+    """
+    project.run(script(main=main))
+
+
+def test_reading_a_replays_key_again_takes_no_query_for_the_other_keys(project, script):
+    body = """
+        @checkpoint
+        def last():
+            pass
+
+        @flow
+        def job(keys):
+            memory.configure(scope_type="execution")
+            for n in range(keys):
+                memory.set(f"k{n}", n)
+            last()
+    """
+    main = """
+        counts = []
+        for keys in (1, 4):
+            replay = kitaru.KitaruClient().executions.replay(job.run(keys).exec_id, from_="last")
+            memory.configure(replay.exec_id, scope_type="execution")
+            assert memory.get("k0") == 0
+            counts.append(len(matches(lambda: memory.get("k0"))))
+            assert len(memory.list()) == keys
+        print(counts)
+    """
+    few, many = printed(project.run(script(body, main)))
+    assert few == many > 0
 
 
 def test_the_command_line_takes_json_or_text(project, scope, values):
