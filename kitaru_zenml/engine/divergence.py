@@ -22,6 +22,8 @@ class Expected:
         self._reopened: dict[str, dict[str, Entry]] = defaultdict(dict)
         # For each parent scope and call, the branches under which that call was made.
         self._in_branches: dict[tuple[str, str, str], dict[str, Entry]] = defaultdict(dict)
+        # By the scope that theirs branched from.
+        self._spans: dict[str, list[Entry]] = defaultdict(list)
         self._recorded: set[str] = {""}
         self._entered: set[str] = set()
         for entry in history.calls.values():
@@ -31,6 +33,8 @@ class Expected:
             self._recorded.update(enclosing(scope))
             if entry.firm:
                 self._firm[scope][entry.key] = entry
+                if "span" in entry.details:
+                    self._spans[scope.rpartition("/")[0]].append(entry)
                 for parent, branch in pairwise(enclosing(scope)):
                     self._in_branches[parent, label, fingerprint].setdefault(branch, entry)
             elif entry.outcome is None:
@@ -44,14 +48,18 @@ class Expected:
         for calls in (self._firm, self._reopened):
             if scope in calls:
                 calls[scope].pop(key, None)
+                if not calls[
+                    scope
+                ]:  # to find an emptied dict's first item takes a pass over all that it held
+                    del calls[scope]
 
     def next_in(self, scope: str) -> Entry | None:
         return next(iter(self._firm.get(scope, {}).values()), None)
 
     def span_below(self, scope: str) -> Entry | None:
         """A recorded span that has not been reached again, in a scope that branched from this one."""
-        below = (calls for path, calls in self._firm.items() if path.rpartition("/")[0] == scope)
-        return next((entry for calls in below for entry in calls.values() if "span" in entry.details), None)
+        spans = self._spans.get(scope, ())
+        return next((span for span in spans if span.key in self._firm.get(span.details["scope"], ())), None)
 
     def instead_of(self, scope: str, label: str, fingerprint: str) -> Entry | None:
         """The recorded call that should have come in place of this new one, if any."""
@@ -61,7 +69,7 @@ class Expected:
         if expected is None:
             return None
         # The fix for a failure may give the failed call other arguments.
-        for failed in self._reopened[scope].values():
+        for failed in self._reopened.get(scope, {}).values():
             if failed.details["label"] == label and failed.claim.seq < expected.claim.seq:
                 self.made(scope, failed.key)
                 return None

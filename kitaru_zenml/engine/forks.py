@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -49,10 +50,11 @@ def inheritance(
         if changed and "context" in entry.details:
             fields["context"] = entry.details["context"]
         yield fields, outcome
+    places = _places(history) if replaced else {}
     for entry in replaced:
         # A child's scope changes with its parent's arguments, so it is found by its name alone.
         if not entry.details.get("parent"):
-            yield {"place": _place(history, entry), "name": entry.name}, Record(0, "done", {}, b"null")
+            yield {"place": places[entry.key], "name": entry.name}, Record(0, "done", {}, b"null")
 
 
 def inherited_by(entry: Entry, history: History) -> Record | None:
@@ -67,14 +69,15 @@ def inherited_by(entry: Entry, history: History) -> Record | None:
     return inherited if inherited.fields.get("context", context) == context else None
 
 
-def _place(history: History, entry: Entry) -> str:
-    scope, label = entry.details["scope"], entry.details["label"]
-    earlier = sum(
-        (other.details["scope"], other.details["label"]) == (scope, label) and _stands(other)
-        for other in history.calls.values()
-        if other.claim.seq < entry.claim.seq
-    )
-    return place(scope, label, earlier + 1)
+def _places(history: History) -> dict[str, str]:
+    """Where each call stands, by key."""
+    places = {}
+    earlier: Counter[tuple[str, str]] = Counter()
+    for entry in history.calls.values():
+        scope, label = entry.details["scope"], entry.details["label"]
+        places[entry.key] = place(scope, label, earlier[scope, label] + 1)
+        earlier[scope, label] += _stands(entry)
+    return places
 
 
 def _stands(entry: Entry) -> bool:
