@@ -70,6 +70,6 @@ def load(exec_id: str, name: str) -> Any:
         from kitaru_zenml.runtime import artifacts, control
 
         run = runs.find(exec_id)
-        return artifacts.named(artifacts.newest_first(run, control.history_of(run)), name).load()
+        return artifacts.value_of(run, control.history_of(run), name)
 
     return recorded("load", fetch, exec_id=str(exec_id), name=name)

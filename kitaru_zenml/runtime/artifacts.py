@@ -36,7 +36,12 @@ class ArtifactRef:
 
 def newest_first(run: Run, history: History) -> list[ArtifactRef]:
     """The result of each finished call, under the name in its annotation or else the call's."""
-    return list(_oldest_first(run, history))[::-1]
+    return list(_oldest_first(run, history, outputs.published_ids(run)))[::-1]
+
+
+def value_of(run: Run, history: History, name: str) -> Any:
+    """It needs no ids, for which ZenML would list every artifact of the execution."""
+    return named(list(_oldest_first(run, history, {}))[::-1], name).load()
 
 
 def named(found: list[ArtifactRef], name: str) -> ArtifactRef:
@@ -57,8 +62,7 @@ def recorded(
     )
 
 
-def _oldest_first(run: Run, history: History) -> Iterator[ArtifactRef]:
-    published = outputs.published_ids(run)
+def _oldest_first(run: Run, history: History, published: dict[int, str]) -> Iterator[ArtifactRef]:
     for entry, attempt in history.attempts:
         if entry.kind not in STEP_KINDS or attempt.kind != "done":
             continue

@@ -118,6 +118,8 @@ def test_logs_metadata_and_saves_are_not_repeated_on_resume(project, zen):
     assert run.steps["score"].run_metadata == {"confidence": 0.5, "tags": ["a", "b"]}
     assert run.steps["save_plan"].outputs["plan"][0].load() == "first"
     loaded = project.python(
+        # To list an execution's artifacts would take longer the more it has.
+        "from zenml.client import Client; del Client.list_artifact_versions; "
         f"import kitaru; print(kitaru.load('{exec_id}', 'plan'), kitaru.load('{exec_id}', 'draft'))"
     )
     assert loaded.stdout == "second {'words': (1, 2)}\n"
