@@ -127,11 +127,12 @@ class _Request:
         while start and not isinstance(messages[start - 1], AIMessage):
             start -= 1
         new = [values.spoken(message) for message in messages[start:]]
+        rest = [run.digest.of_conversation(messages[:start]), dict(self._params), sent]
         self.call = Recorded(
             run,
             positions.active_scope(),
             f"{as_name(run.settings.name)}_model_request",
-            {"messages": new, "rest": run.digest([messages[:start], dict(self._params), sent])},
+            {"messages": new, "rest": run.digest(rest)},
             settings,
             coerce=_from_override,
             # What a stream has shown cannot be taken back.

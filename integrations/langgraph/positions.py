@@ -36,6 +36,8 @@ class Run:
     seed: uuid.UUID = field(default_factory=uuid.uuid4)
     # A digest of the run's `context` and `configurable`.
     given: str = ""
+    # By a tool's id and the names of its arguments: the tool, and the names that are not injected.
+    sent_names: dict[tuple[Any, ...], tuple[object, list[str]]] = field(default_factory=dict)
 
     def here(self, scope: Scope) -> Scope:
         """The scope, as it is on the running thread and task."""

@@ -16,7 +16,7 @@ from kitaru_zenml.engine.scopes import Scope
 
 from . import positions, values
 from .calls import Recorded
-from .positions import Position
+from .positions import Position, Run
 
 
 def run(
@@ -69,7 +69,7 @@ def _scope(call_id: str | None) -> Scope:
 
 
 def _claim(position: Position, scope: Scope, settings: CallSettings, tool: BaseTool, given: Any) -> Recorded:
-    sent = tool._filter_injected_args(given) if isinstance(given, dict) else {"input": given}
+    sent = _without_injected(position.run, tool, given) if isinstance(given, dict) else {"input": given}
     sees_runtime = isinstance(given, dict) and len(sent) < len(given)
     return Recorded(
         position.run,
@@ -80,6 +80,14 @@ def _claim(position: Position, scope: Scope, settings: CallSettings, tool: BaseT
         context=position.state + (position.run.given if sees_runtime else ""),
         function=getattr(tool, "func", None) or getattr(tool, "coroutine", None),
     )
+
+
+def _without_injected(run: Run, tool: BaseTool, given: dict[str, Any]) -> dict[str, Any]:
+    """LangChain would work out the schema's annotations again for each call."""
+    key = id(tool), *given
+    if key not in run.sent_names:
+        run.sent_names[key] = tool, list(tool._filter_injected_args(given))
+    return {name: given[name] for name in run.sent_names[key][1]}
 
 
 def _stored(result: Any, tool: BaseTool, call_id: str | None) -> Any:

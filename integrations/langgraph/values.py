@@ -17,6 +17,7 @@ from langgraph.pregel._messages import ensure_message_ids
 from langgraph.types import Command, Send
 
 from kitaru_zenml.engine.execution import Execution
+from kitaru_zenml.engine.values import plain
 
 
 @dataclass
@@ -94,8 +95,13 @@ class Digests:
     def __call__(self, value: Any) -> str:
         return hashlib.sha256(self._execution.masks.named.data(self._canonical(value))).hexdigest()[:32]
 
+    def of_conversation(self, messages: list[BaseMessage]) -> str:
+        return hashlib.sha256("".join(map(self._stable, messages)).encode()).hexdigest()[:32]
+
     def _canonical(self, value: Any) -> bytes:
-        return self._execution.codec.argument(self._stable(value)).canonical
+        # JSON, such as the schemas of many tools, has no message to look for.
+        stable = value if plain.freeze(value) else self._stable(value)
+        return self._execution.codec.argument(stable).canonical
 
     def _stable(self, value: Any) -> Any:
         known = self._known.get(id(value))

@@ -50,6 +50,8 @@ class Invocation:
         self._places = Places(caller.branch(f"agent {settings.name}"), caller)
         # A digest of the conversation so far, extended turn by turn.
         self._history = ""
+        # The last request's context, and its digest. With many tools it is large, and it seldom changes.
+        self._context: tuple[Any, str] | None = None
         self._changes: Changes | None = None
         self._state_digest = ""
         self._transcript: Transcript | None = None
@@ -104,7 +106,7 @@ class Invocation:
         Args:
             new: What the conversation has gained since the last response, without volatile fields.
             earlier: Gives the conversation before that, in the same form. Asked on the first turn alone.
-            context: All else that the model is sent. It may change while an execution is paused.
+            context: A JSON copy of all else that the model is sent. It may change during a pause.
             coerce: Turns a replay's override into a response.
             may_retry: False once a stream has shown something, which cannot be taken back.
         """
@@ -124,7 +126,9 @@ class Invocation:
         )
         label = f"{self._name}_model_request"
         settings = replace(base, policy=policy)
-        unit = Unit(f"turn {self.turn + 1}", label, arguments, self._digest(context), body, settings)
+        if not (self._context and self._context[0] == context):
+            self._context = context, self._digest(context)
+        unit = Unit(f"turn {self.turn + 1}", label, arguments, self._context[1], body, settings)
         response = (await self._record(unit, opens_with=unit)).value
         self.turn += 1
         exchange = arguments.fingerprint.encode() + self._execution.codec.encode(response)
