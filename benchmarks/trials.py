@@ -229,6 +229,8 @@ class Trials(ExitStack):
 
     def _place(self, peer: Peer, **variables: str) -> Place:
         folder = Path(tempfile.mkdtemp(prefix=f"{peer.script}-", dir=self._scratch))
+        if peer is UPSTREAM:
+            (folder / ".kitaru").mkdir()  # as `kitaru init` does; without it, a resume cannot import the flow
         print(f"  starting {peer.name}", file=sys.stderr)
         return Place(folder, self._python_of(peer.environment), peer.script, **self._variables, **variables)
 
