@@ -27,6 +27,7 @@ from kitaru_zenml.errors import (
     KitaruBackendError,
     KitaruDivergenceError,
     KitaruError,
+    KitaruLimitError,
     KitaruOwnershipError,
     KitaruStateError,
     KitaruUsageError,
@@ -163,6 +164,7 @@ class _Worker:
                 with self._shift.running(execution):
                     ending = run_flow(execution, call)
                 retriable = ending.status == "failed" and isinstance(ending.error, Exception)
+                retriable &= not isinstance(ending.error, KitaruLimitError)  # it would only be reached again
                 if not retriable or history.automatic_retries >= program.retries:
                     return ending
                 notices.say(f"{run.flow_name} failed: {type(ending.error).__name__} (will retry)")

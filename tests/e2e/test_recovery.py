@@ -209,3 +209,22 @@ def test_ctrl_c_in_a_command_still_prints_one_document(project, crashed):
 def test_sys_exit_in_a_resumed_flow_is_a_failure_of_the_command(project, crashed):
     project.edit('return "second"', "sys.exit(0)")
     assert project.json("executions", "resume", crashed, status=1)["status"] == "failed"
+
+
+def test_flow_retries_are_not_spent_on_a_limit(project):
+    project.script("""
+        from kitaru_zenml.engine import execution
+
+        execution.MAX_CALLS = 2
+
+        @checkpoint
+        def poll(): ...
+
+        @flow(retries=2)
+        def job():
+            effect("flow")
+            while True:
+                poll()
+    """)
+    assert "which is the limit" in project.run(status=1).stderr
+    assert project.effects == ["flow"]
