@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Any
 from uuid import UUID
@@ -212,11 +213,18 @@ def named(run_name: str) -> Run | None:
 
 def newest_first(flow: str | None, status: Status | None, page_size: int) -> Iterator[Run]:
     """The runs that may have this status. Telling running from crashed takes `Run.status`."""
+    return _search(page_size, every_page=True, **filters_for(flow, status))
+
+
+def filters_for(flow: str | None, status: Status | None) -> dict[str, str]:
     filters = {"pipeline_name": f"equals:{flow}"} if flow else {}
     if status:
-        published = STATUSES[Status.RUNNING if status == Status.CRASHED else status]
-        filters["status"] = "oneof:[" + ",".join(f'"{value}"' for value in published) + "]"
-    return _search(page_size, every_page=True, **filters)
+        filters["status"] = one_of(STATUSES[Status.RUNNING if status == Status.CRASHED else status])
+    return filters
+
+
+def one_of(values: Iterable[object]) -> str:
+    return f"oneof:{json.dumps([str(value) for value in values])}"
 
 
 def unfinished(page_size: int) -> Iterator[Run]:
@@ -231,16 +239,21 @@ def changed_since(moment: float, page_size: int) -> Iterator[Run]:
 
 
 def _search(size: int, *, every_page: bool = False, **filters: Any) -> Iterator[Run]:
-    filters.setdefault("name", f"contains:{MARK}")
     number, pages = 0, 1
-    while number < pages:
+    while number < pages and (every_page or not number):
         number += 1
-        with calling_zenml("list executions") as zen:
-            page = zen.list_pipeline_runs(
-                sort_by="desc:created", page=number, size=size, hydrate=True, **filters
-            )
-        yield from (Run(model) for model in page.items if "kitaru" in model.config.extra)
-        pages = page.total_pages if every_page else 1
+        found, pages = page(number, size, **filters)
+        yield from found
+
+
+def page(number: int, size: int, **filters: Any) -> tuple[list[Run], int]:
+    """Newest first, and the number of pages."""
+    filters.setdefault("name", f"contains:{MARK}")
+    with calling_zenml("list executions") as zen:
+        found = zen.list_pipeline_runs(
+            sort_by="desc:created", page=number, size=size, hydrate=True, **filters
+        )
+    return [Run(model) for model in found.items if "kitaru" in model.config.extra], found.total_pages
 
 
 def exception_info(error: dict[str, Any]) -> ExceptionInfo:
