@@ -1,22 +1,21 @@
-"""One page of executions or of open gates, at a cost that does not grow with how many there are."""
+"""One page of open gates, at a cost that does not grow with how many there are."""
 
 from __future__ import annotations
 
 import itertools
-import json
 import math
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from zenml.models import RunWaitConditionResponse
 
+from kitaru_zenml.backend import runs
 from kitaru_zenml.backend.connection import calling_zenml
-from kitaru_zenml.backend.runs import MARK, STATUSES, Run
+from kitaru_zenml.backend.runs import MARK, Run
 from kitaru_zenml.backend.step_operator import operator_for
 from kitaru_zenml.engine.gates import PendingWait
 from kitaru_zenml.engine.history import Entry, History
-from kitaru_zenml.engine.status import ExecutionStatus as Status
 from kitaru_zenml.errors import KitaruError
 
 _BATCH = 200
@@ -32,21 +31,13 @@ class OpenGate(NamedTuple):
     rejection: str | None
 
 
-def runs(flow: str | None, status: Status | None, page: int, size: int) -> tuple[list[Run], int]:
-    """The runs that may have this status, newest first, and the number of pages."""
-    filters = {"pipeline_name": f"equals:{flow}"} if flow else {}
-    if status:
-        filters["status"] = _one_of(STATUSES[Status.RUNNING if status == Status.CRASHED else status])
-    return _runs(page, size, **filters)
-
-
 def open_gates(page: int, size: int) -> tuple[list[OpenGate], int, int]:
     """Newest first, with the number of the page, which is the last if there are fewer, and of pages."""
     found, total = _conditions(page * size + 1)
     pages = max(1, math.ceil(total / size))
     page = min(page, pages)
     asked = {one.run.id: one for one in found[(page - 1) * size : page * size]}
-    owners = _runs(1, size, id=_one_of(asked))[0] if asked else []
+    owners = runs.page(1, size, id=runs.one_of(asked))[0] if asked else []
     gates = [gate for run in owners if (gate := _open_gate(run, asked[run.model.id]))]
     return sorted(gates, key=lambda one: one.opened_at, reverse=True), page, pages
 
@@ -84,15 +75,3 @@ def _entry(run: Run, condition: str) -> Entry | None:
             if entry.asked and entry.asked.fields["condition"] == condition:
                 return entry
     return None
-
-
-def _runs(page: int, size: int, **filters: Any) -> tuple[list[Run], int]:
-    with calling_zenml("list executions") as zen:
-        found = zen.list_pipeline_runs(
-            name=f"contains:{MARK}", sort_by="desc:created", page=page, size=size, hydrate=True, **filters
-        )
-    return [Run(model) for model in found.items if "kitaru" in model.config.extra], found.total_pages
-
-
-def _one_of(values: Any) -> str:
-    return f"oneof:{json.dumps([str(value) for value in values])}"

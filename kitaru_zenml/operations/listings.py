@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
-from kitaru_zenml.backend import listings
+from kitaru_zenml.backend import listings, runs
 from kitaru_zenml.backend.listings import OpenGate
 from kitaru_zenml.engine.status import ExecutionStatus as Status
 from kitaru_zenml.errors import KitaruBackendError
@@ -27,7 +27,8 @@ class Page(Generic[T]):
 
 
 def executions(flow: str | None, status: Status | None, number: int) -> Page[Execution]:
-    page = _page(partial(listings.runs, flow, status), number, _EXECUTIONS)
+    filters: dict[str, Any] = runs.filters_for(flow, status)
+    page = _page(partial(runs.page, **filters), number, _EXECUTIONS)
     found = (Execution(run, summary=True) for run in page.items)
     return Page([one for one in found if status in (None, one.status)], page.number, page.pages)
 

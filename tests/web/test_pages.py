@@ -108,7 +108,7 @@ def test_the_gates_of_failed_runs_take_no_room_in_the_inbox(monkeypatch, failed,
     monkeypatch.setattr(
         listings, "calling_zenml", lambda _: nullcontext(Mock(list_run_wait_conditions=conditions))
     )
-    monkeypatch.setattr(listings, "_runs", owners)
+    monkeypatch.setattr(listings.runs, "page", owners)
     monkeypatch.setattr(listings, "_open_gate", lambda run, _: Mock(id=run.model.id, opened_at=-run.model.id))
     for number, expected in [*enumerate(pages, 1), (9, pages[-1])]:
         gates, *place = listings.open_gates(number, 10)
