@@ -22,9 +22,12 @@ QUICK = 20
 def measure(row: Row, trials: Trials) -> Result:
     """A row that fails does not cost the others their figures."""
     try:
-        return Result(row, row.measure(trials))
+        figures = row.measure(trials)
     except (Failure, httpx.HTTPError) as failure:
         return Result(row, {}, str(failure))
+    if row.served and trials.imports_zenml[row.served]:
+        return Result(row, figures, "The command imported ZenML though the server was up.")
+    return Result(row, figures)
 
 
 def save(results: list[Result], settings: dict[str, str], folder: Path) -> None:
@@ -41,7 +44,7 @@ def save(results: list[Result], settings: dict[str, str], folder: Path) -> None:
 
 def main() -> None:
     names = [row.name for row in ROWS]
-    parser = parser_of("benchmarks", __doc__, rounds=5)
+    parser = parser_of("benchmarks", __doc__, rounds=3)
     parser.add_argument(
         "--only", nargs="+", action="extend", choices=names, metavar="ROW", help=" ".join(names)
     )

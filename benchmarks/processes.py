@@ -107,6 +107,8 @@ class Place:
                 with suppress(BrokenPipeError):
                     os.write(process.stdin.fileno(), json.dumps(workload).encode() + b"\n")
                 if not (reply := replies.readline()):
+                    with suppress(subprocess.TimeoutExpired):
+                        process.wait(10)  # it closes the pipe before it prints why
                     raise Failure(f"The peer in {self.folder.name} ended:\n{log.read_text()[-3000:]}")
                 return dict(json.loads(reply))
 

@@ -26,7 +26,7 @@ class Result(NamedTuple):
 
     @property
     def ratios(self) -> list[Ratio]:
-        if self.failure:
+        if not self.figures:
             return []
         peers = [name for name in self.figures if name not in (KITARU.name, FLOOR.name)]
         fastest = min(peers, key=self.figures.__getitem__)
@@ -62,7 +62,7 @@ class Result(NamedTuple):
 
     def __str__(self) -> str:
         _, work, ours, others, ratios, limits, _ = self.cells()
-        detail = self.failure or f"{ours}; {others}\n  {ratios}"
+        detail = "\n  ".join(filter(None, [ours and f"{ours}; {others}", ratios, self.failure]))
         target = f"target at most {limits}: " if limits else ""
         return f"{work}: {detail}\n  {target}{self.outcome.upper() if self.is_missed else self.outcome}"
 

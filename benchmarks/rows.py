@@ -34,6 +34,8 @@ class Row(NamedTuple):
     measure: Callable[[Trials], Figures]
     targets: list[Target]
     note: str = ""
+    # The command that must not have imported ZenML.
+    served: str = ""
 
 
 def percentile_99(values: list[float]) -> float:
@@ -140,7 +142,7 @@ ROWS = [
         "cold",
         "Cold script with one checkpoint",
         "s",
-        lambda trials: trials.cold_script((KITARU, *PEERS)),
+        lambda trials: trials.cold_script((KITARU, UPSTREAM, DBOS, LANGGRAPH)),
         [*of_upstream(0.8), *LIGHT_PEERS],
     ),
     Row(
@@ -159,14 +161,29 @@ ROWS = [
     ),
     Row("list", "`executions list`, no server", "s", lambda on: on.query("list"), [Target(QUERY.name, 1)]),
     Row("get", "`executions get`, no server", "s", lambda on: on.query("get"), [Target(QUERY.name, 1)]),
-    Row("list-served", "`executions list`, server up", "s", partial(served_query, "list"), of_upstream(0.1)),
-    Row("get-served", "`executions get`, server up", "s", partial(served_query, "get"), of_upstream(0.1)),
+    Row(
+        "list-served",
+        "`executions list`, server up",
+        "s",
+        partial(served_query, "list"),
+        of_upstream(0.1),
+        served="list",
+    ),
+    Row(
+        "get-served",
+        "`executions get`, server up",
+        "s",
+        partial(served_query, "get"),
+        of_upstream(0.1),
+        served="get",
+    ),
     Row(
         "answer",
         "Answer by command to first new call, server up",
         "s",
         partial(answer, by_http=False),
         of_upstream(0.25),
+        served="input",
     ),
     Row(
         "answer-http",

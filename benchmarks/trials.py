@@ -64,6 +64,8 @@ class Trials(ExitStack):
         self._scratch = self.enter_context(tempfile.TemporaryDirectory(dir=scratch))
         self.found: dict[Any, Any] = {}
         self.settings: dict[str, str] = {}
+        # Of the commands that were tried with the server up.
+        self.imports_zenml: dict[str, bool] = {}
 
     # In a process that is running already
 
@@ -142,7 +144,7 @@ class Trials(ExitStack):
         command = place.kitaru("executions")
         with local_server(place) as (_, server):
             settle(server)
-            _require_no_zenml(place, [*command, *_query_words(verb, place)])
+            self._note_imports(verb, place, [*command, *_query_words(verb, place)])
             return self._median(lambda: _query(verb, place, command, place))
 
     @shared
@@ -197,7 +199,7 @@ class Trials(ExitStack):
             if not by_http:
                 run_id = _paused(place)
                 settle(server)
-                _require_no_zenml(place, _input(place, run_id))
+                self._note_imports("input", place, _input(place, run_id))
                 _await_completion(http, run_id)
             return self._median(once)
 
@@ -234,6 +236,10 @@ class Trials(ExitStack):
         print(f"  starting {peer.name}", file=sys.stderr)
         return Place(folder, self._python_of(peer.environment), peer.script, **self._variables, **variables)
 
+    def _note_imports(self, verb: str, place: Place, command: list[str]) -> None:
+        said = place.call(command, PYTHONPROFILEIMPORTTIME="1").output
+        self.imports_zenml[verb] = bool(re.search(r"^import time:.*\| +zenml\b", said, re.MULTILINE))
+
     def _size(self, count: int) -> int:
         return max(count // self._shrink, min(count, 4))
 
@@ -254,12 +260,6 @@ def _query(verb: str, place: Place, command: list[str], store: Place) -> float:
     if store.marked("ran")[1][:8] not in ended.output:
         raise Failure(f"{' '.join(command)} {verb} did not show the execution:\n{ended.output}")
     return ended.seconds
-
-
-def _require_no_zenml(place: Place, command: list[str]) -> None:
-    ended = place.call(command, PYTHONPROFILEIMPORTTIME="1")
-    if re.search(r"^import time:.*\| +zenml\b", ended.output, re.MULTILINE):
-        raise Failure(f"The command imported ZenML though the server is up, and took {ended.seconds:.1f} s.")
 
 
 def _input(place: Place, run_id: str) -> list[str]:

@@ -87,6 +87,14 @@ def test_wins_losses_and_failures_reach_the_json_the_table_and_the_chart(tmp_pat
     assert (win_x + win, loss, greater_loss) == pytest.approx((loss_x, win, 2 * win), abs=0.2)
 
 
+def test_a_served_command_that_imports_zenml_fails_its_row_and_keeps_its_figure(trials):
+    row = ROW["list-served"]._replace(measure=lambda _: {"Kitaru": 1, "Upstream": 20})
+    for imports, outcome in ((False, "met"), (True, "failed")):
+        trials.imports_zenml["list"] = imports
+        result = measure(row, trials)
+        assert (result.outcome, result.ratios[0].value) == (outcome, 0.05)
+
+
 @pytest.mark.parametrize(
     ("honest", "lazy", "complaint"),
     [
