@@ -22,6 +22,8 @@ T = TypeVar("T")
 
 SLOW_CALLS, SLOW_ROUNDS, COMMAND_ROUNDS = 20, 2, 3
 _CALLS_BEFORE_GATE = 3
+# In this time the server notices a pause and starts its spare worker.
+_SUPERVISOR_SECONDS = 2
 
 
 class Resumed(NamedTuple):
@@ -185,6 +187,7 @@ class Trials(ExitStack):
 
             def once() -> float:
                 run_id = _paused(place)
+                time.sleep(_SUPERVISOR_SECONDS)
                 settle(server)
                 began = time.monotonic()
                 if by_http:
