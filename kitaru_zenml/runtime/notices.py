@@ -41,9 +41,10 @@ def one_line(text: str) -> str:
 def say(line: str) -> None:
     """Progress goes to standard error, which leaves standard output to the program."""
     if not os.environ.get("KITARU_QUIET"):
-        with suppress(OSError, ValueError):  # a closed terminal must not fail the flow
-            # In an empty context, so that it does not pass for the flow's own output.
-            contextvars.Context().run(sys.stderr.write, f"kitaru: {printable(line)}\n")
+        with suppress(AttributeError, OSError, ValueError):  # a closed terminal must not fail the flow
+            # Past the wrappers that ZenML and we put on the stream, since it is not the flow's own output.
+            write: Any = type(sys.stderr).write
+            contextvars.Context().run(write, sys.stderr, f"kitaru: {printable(line)}\n")
 
 
 def duration(seconds: float) -> str:

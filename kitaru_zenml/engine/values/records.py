@@ -8,8 +8,9 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable
 from enum import Enum, Flag
+from functools import lru_cache
 from types import BuiltinFunctionType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kitaru_zenml.engine.values.classes import derives, is_model
 from kitaru_zenml.engine.values.containers import write_dict
@@ -121,14 +122,36 @@ def _read_dataclass(reader: Reader, tag: Tag) -> Any:
     return value
 
 
+class _Declared(NamedTuple):
+    """What a model's class says. Its metaclass makes each such attribute slow to read."""
+
+    fields: list[str]
+    is_root: bool
+    allows_extra: bool
+    has_private: bool
+
+
+@lru_cache(maxsize=1024)
+def _declared(cls: Any) -> _Declared:
+    if not cls.__pydantic_complete__:  # With `defer_build`, validation would have built its serializer.
+        cls.model_rebuild(raise_errors=False, _parent_namespace_depth=0)
+    return _Declared(
+        list(cls.__pydantic_fields__),
+        cls.__pydantic_root_model__,
+        cls.model_config.get("extra") == "allow",
+        bool(cls.__private_attributes__),
+    )
+
+
 def _write_model(writer: Writer, model: Any) -> Tag:
-    cls = type(model)
-    declared, fields, others = cls.__pydantic_fields__, get_state(model), None
-    if list(fields) != list(declared):
+    cls: type = type(model)
+    declared, is_root, allows_extra, _ = _declared(cls)
+    fields, others = get_state(model), None
+    if list(fields) != declared:
         others = fields
         fields = {name: others.pop(name) for name in declared if name in others}
     tag = {"$": "model", **writer.classes.refer(cls), "v": write_dict(writer, fields, True)}
-    if cls.__pydantic_root_model__:
+    if is_root:
         tag["root"] = True
     if model.__pydantic_fields_set__ != fields.keys():
         tag["fields_set"] = writer.write(sorted(model.__pydantic_fields_set__))
@@ -140,32 +163,28 @@ def _write_model(writer: Writer, model: Any) -> Tag:
             if part:
                 tag[key] = write_dict(writer, part, True)
     # Validation and `model_construct` can disagree with the class on this, and `==` tells {} from None.
-    if not extra and extra != _no_extras(cls):
+    if not extra and allows_extra == (extra is None):
         tag["extra"] = None if extra is None else {}
     return tag
 
 
-def _no_extras(cls: Any) -> dict[str, Any] | None:
-    return {} if cls.model_config.get("extra") == "allow" else None
-
-
 def _read_model(reader: Reader, tag: Tag) -> Any:
     cls = reader.resolve(tag, is_model)
-    if not cls.__pydantic_complete__:  # With `defer_build`, validation would have built its serializer.
-        cls.model_rebuild(raise_errors=False, _parent_namespace_depth=0)
+    declared, is_root, allows_extra, has_private = _declared(cls)
     fields = stored = _read_fields(reader, tag["v"])
     fields_set = set(reader.items(tag["fields_set"]) if "fields_set" in tag else stored)
-    if list(stored) != list(cls.__pydantic_fields__):
+    if list(stored) != declared:
         fields = _as_declared(cls, stored, tag.get("absent", ()))
         fields_set -= stored.keys() - fields.keys()
     model = object.__new__(cls)
     set_state(model, fields | _read_fields(reader, tag["attrs"]) if "attrs" in tag else fields)
     _set(model, "__pydantic_fields_set__", fields_set)
-    private = _read_private(reader, tag, cls) if "private" in tag or cls.__private_attributes__ else None
+    private = _read_private(reader, tag, cls) if "private" in tag or has_private else None
     # A root model has these two as class attributes, and setting them would add to its __dict__.
-    is_root = cls.__pydantic_root_model__
     if not is_root:
-        extra = of_type(reader.read(tag["extra"]), dict, type(None)) if "extra" in tag else _no_extras(cls)
+        extra = {} if allows_extra else None
+        if "extra" in tag:
+            extra = of_type(reader.read(tag["extra"]), dict, type(None))
         _set(model, "__pydantic_extra__", extra)
     if not is_root or private is not None:
         _set(model, "__pydantic_private__", private)
