@@ -13,6 +13,7 @@ from benchmarks.workloads import Workload
 Figures = dict[str, float]
 
 PEERS = (UPSTREAM, DBOS, LANGGRAPH, ZENML)
+QUICK = (DBOS, LANGGRAPH, FLOOR)
 FASTEST = "the fastest peer"
 SMALLER = "a tenth of the size"
 LONG = 1000
@@ -95,9 +96,17 @@ LIGHT_PEERS = [Target(DBOS.name), Target(LANGGRAPH.name)]
 
 ROWS = [
     Row("1kb", "Wait for a checkpoint of 1 kB", "ms", wait(Workload(100)), HALF),
-    Row("100kb", "Wait, 100 kB", "ms", wait(Workload(40, 100_000)), HALF_OR_FLOOR),
-    Row("10mb", "Wait, 10 MB", "ms", wait(Workload(5, 10_000_000)), HALF_OR_FLOOR),
-    Row("models", "Wait, pydantic models", "ms", wait(Workload(60, as_model=True)), HALF_OR_FLOOR),
+    Row("100kb", "Wait, 100 kB of text", "ms", wait(Workload(40, 100_000)), HALF_OR_FLOOR),
+    Row("10mb", "Wait, 10 MB of text", "ms", wait(Workload(5, 10_000_000)), HALF_OR_FLOOR),
+    Row("rows", "Wait, 1,000 dicts", "ms", wait(Workload(20, 100_000, as_rows=True), QUICK), HALF_OR_FLOOR),
+    Row("models", "Wait, 10 pydantic models", "ms", wait(Workload(60, as_model=True)), HALF_OR_FLOOR),
+    Row(
+        "many-models",
+        "Wait, 1,000 pydantic models",
+        "ms",
+        wait(Workload(20, 100_000, as_model=True), QUICK),
+        HALF_OR_FLOOR,
+    ),
     Row(
         "async",
         "Wait, async",
@@ -183,7 +192,6 @@ ROWS = [
         "s",
         partial(answer, by_http=False),
         of_upstream(0.25),
-        served="input",
     ),
     Row(
         "answer-http",

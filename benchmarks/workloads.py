@@ -25,6 +25,8 @@ class Workload(NamedTuple):
     shape: str = "sequence"  # or "async", or "fan-out"
     as_model: bool = False
     body_seconds: float = 0
+    # The same models, as dicts and lists.
+    as_rows: bool = False
 
 
 def result_of(index: int, size: int) -> str:
@@ -33,11 +35,12 @@ def result_of(index: int, size: int) -> str:
 
 def value_of(index: int, workload: Workload) -> Any:
     text = result_of(index, workload.result_bytes)
-    if not workload.as_model:
+    if not (workload.as_model or workload.as_rows):
         return text
     from benchmarks.models import report_of
 
-    return report_of(index, text)
+    report = report_of(index, text)
+    return report.model_dump() if workload.as_rows else report
 
 
 # A call takes only its index, so that no peer pays for storing the workload with each call.
