@@ -42,9 +42,9 @@ if TYPE_CHECKING:
     from kitaru_zenml.operations.stacks import delete_stack as delete_stack
     from kitaru_zenml.operations.stacks import list_stacks as list_stacks
     from kitaru_zenml.operations.stacks import use_stack as use_stack
-    from kitaru_zenml.runtime.artifacts import ArtifactRef as ArtifactRef
-    from kitaru_zenml.runtime.images import ImageSettings as ImageSettings
-    from kitaru_zenml.runtime.logs import LogEntry as LogEntry
+    from kitaru_zenml.runtime.launching.images import ImageSettings as ImageSettings
+    from kitaru_zenml.runtime.steering.artifacts import ArtifactRef as ArtifactRef
+    from kitaru_zenml.runtime.workers.logs import LogEntry as LogEntry
 
 _NAMES = {
     "authoring.checkpoints": "checkpoint",
@@ -63,9 +63,9 @@ _NAMES = {
     "operations.client": "KitaruClient",
     "operations.models": "CheckpointCall Execution FailureInfo",
     "operations.stacks": "StackInfo create_stack current_stack delete_stack list_stacks use_stack",
-    "runtime.artifacts": "ArtifactRef",
-    "runtime.images": "ImageSettings",
-    "runtime.logs": "LogEntry",
+    "runtime.steering.artifacts": "ArtifactRef",
+    "runtime.launching.images": "ImageSettings",
+    "runtime.workers.logs": "LogEntry",
 }
 _HOMES = {name: f"kitaru_zenml.{module}" for module, names in _NAMES.items() for name in names.split()}
 _HOMES["llm"] = "kitaru.adapters.pydantic_ai"

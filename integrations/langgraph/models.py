@@ -17,7 +17,7 @@ from kitaru_zenml.authoring.agents import Relay
 from kitaru_zenml.authoring.agents.invocations import as_name
 from kitaru_zenml.authoring.agents.providers import pool_by_loop
 from kitaru_zenml.authoring.pricing import count_request
-from kitaru_zenml.runtime.programs import from_json
+from kitaru_zenml.runtime.launching.programs import from_json
 
 from . import positions, values
 from .calls import Recorded

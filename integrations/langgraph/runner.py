@@ -18,7 +18,7 @@ from kitaru_zenml.authoring.agents import CheckpointConfig, Settings, Standalone
 from kitaru_zenml.engine import scopes, tasks
 from kitaru_zenml.engine.cleanup import cleaning_up
 from kitaru_zenml.errors import KitaruContextError, KitaruUsageError
-from kitaru_zenml.runtime.programs import Program
+from kitaru_zenml.runtime.launching.programs import Program
 
 from . import graphs, patches, positions, values
 from .calls import is_retryable

@@ -11,7 +11,7 @@ from agents.run_config import RunOptions
 from kitaru_zenml.authoring.agents import CheckpointConfig, Settings, Standalone
 from kitaru_zenml.authoring.agents.providers import run_on_threads_loop
 from kitaru_zenml.errors import KitaruUsageError
-from kitaru_zenml.runtime.programs import Program
+from kitaru_zenml.runtime.launching.programs import Program
 
 from .clones import Clones
 from .models import is_retryable

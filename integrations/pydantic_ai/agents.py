@@ -14,7 +14,7 @@ from pydantic_ai.tools import AgentDepsT
 from kitaru_zenml.authoring.agents import CheckpointConfig, Invocation, Settings, Standalone
 from kitaru_zenml.authoring.agents.providers import run_on_threads_loop
 from kitaru_zenml.errors import KitaruUsageError
-from kitaru_zenml.runtime.programs import Program
+from kitaru_zenml.runtime.launching.programs import Program
 
 from .durability import KitaruDurability
 from .models import is_retryable

@@ -9,7 +9,7 @@ from pydantic_ai.durable_exec import JSON_CODEC
 from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse, TextPart
 from pydantic_core import to_jsonable_python
 
-from kitaru_zenml.runtime.programs import from_json
+from kitaru_zenml.runtime.launching.programs import from_json
 
 # The kinds of part that identify a request. The rest, such as system prompts, are its context.
 _SPOKEN = frozenset({"user-prompt", "text", "tool-call", "tool-return", "retry-prompt", "retry-feedback"})

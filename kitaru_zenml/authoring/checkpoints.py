@@ -19,7 +19,7 @@ from kitaru_zenml.engine.definitions import define
 from kitaru_zenml.engine.futures import Future, Futures
 from kitaru_zenml.engine.scopes import Scope
 from kitaru_zenml.errors import KitaruUsageError
-from kitaru_zenml.runtime import programs
+from kitaru_zenml.runtime.launching import programs
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -126,7 +126,7 @@ class Checkpoint(Decorated, Generic[P, R]):
         return call, body
 
     def _in_job(self, settings: dict[str, Any], named: dict[str, Any]) -> Callable[[Call], Any] | None:
-        from kitaru_zenml.runtime import isolation  # ZenML takes seconds to import
+        from kitaru_zenml.runtime.workers import isolation  # ZenML takes seconds to import
 
         launcher = isolation.available()
         if launcher is None:

@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 from kitaru_zenml.errors import KitaruUsageError
-from kitaru_zenml.runtime.images import Image, image_settings
-from kitaru_zenml.runtime.run_options import RunOptions
+from kitaru_zenml.runtime.launching.images import Image, image_settings
+from kitaru_zenml.runtime.launching.run_options import RunOptions
 
 _UNCHANGED: Any = object()
 

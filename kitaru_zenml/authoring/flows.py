@@ -12,10 +12,10 @@ from kitaru_zenml.authoring.functions import Decorated
 from kitaru_zenml.engine import scopes
 from kitaru_zenml.engine.values import stop_if_importing
 from kitaru_zenml.errors import KitaruContextError, KitaruUsageError
-from kitaru_zenml.runtime import programs
-from kitaru_zenml.runtime.images import Image, image_settings
-from kitaru_zenml.runtime.programs import Program
-from kitaru_zenml.runtime.run_options import RunOptions
+from kitaru_zenml.runtime.launching import programs
+from kitaru_zenml.runtime.launching.images import Image, image_settings
+from kitaru_zenml.runtime.launching.programs import Program
+from kitaru_zenml.runtime.launching.run_options import RunOptions
 from kitaru_zenml.runtime.tracebacks import users_frames
 
 if TYPE_CHECKING:
@@ -91,7 +91,7 @@ class Flow(Decorated, Generic[P, R]):
     async def run_async(self, *args: P.args, **kwargs: P.kwargs) -> FlowHandle[R]: ...
     async def run_async(self, *args: Any, **kwargs: Any) -> FlowHandle[Any]:
         """`run`, without blocking the event loop. An async flow gets a loop of its own."""
-        from kitaru_zenml.runtime.threads import in_background
+        from kitaru_zenml.runtime.workers.threads import in_background
 
         with users_frames:
             launch = self._launcher(args, kwargs)

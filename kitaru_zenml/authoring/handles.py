@@ -9,26 +9,18 @@ from typing import Any, Generic, TypeVar, cast
 
 from kitaru_zenml.authoring import options, terminal
 from kitaru_zenml.backend.connection import is_unreachable
-from kitaru_zenml.backend.runs import Run
+from kitaru_zenml.backend.executions.runs import Run
 from kitaru_zenml.engine.flows import Ending
 from kitaru_zenml.engine.history import History
 from kitaru_zenml.engine.status import ExecutionStatus as Status
 from kitaru_zenml.errors import KitaruBackendError, KitaruPausedError, KitaruStateError, KitaruTimeoutError
-from kitaru_zenml.runtime import (
-    answers,
-    control,
-    dispatch,
-    notices,
-    recovery,
-    results,
-    standing,
-    starts,
-    threads,
-)
-from kitaru_zenml.runtime.launch import Launch
-from kitaru_zenml.runtime.programs import Program
-from kitaru_zenml.runtime.run_options import RunOptions
+from kitaru_zenml.runtime import notices
+from kitaru_zenml.runtime.launching.launch import Launch
+from kitaru_zenml.runtime.launching.programs import Program
+from kitaru_zenml.runtime.launching.run_options import RunOptions
+from kitaru_zenml.runtime.steering import answers, control, recovery, results, standing, starts
 from kitaru_zenml.runtime.tracebacks import users_frames
+from kitaru_zenml.runtime.workers import dispatch, threads
 
 R = TypeVar("R", covariant=True)
 

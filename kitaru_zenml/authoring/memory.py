@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from kitaru_zenml.authoring import config
 from kitaru_zenml.engine import calls, scopes
 from kitaru_zenml.errors import KitaruStateError
-from kitaru_zenml.runtime import launch, memory_scopes
-from kitaru_zenml.runtime.memory_models import (
+from kitaru_zenml.runtime.launching import launch
+from kitaru_zenml.runtime.memories import memory_scopes
+from kitaru_zenml.runtime.memories.memory_models import (
     Encoded,
     MemoryEntry,
     MemoryScope,
@@ -21,7 +22,7 @@ from kitaru_zenml.runtime.memory_models import (
 from kitaru_zenml.runtime.tracebacks import users_frames
 
 if TYPE_CHECKING:
-    from kitaru_zenml.runtime.memory import Memory
+    from kitaru_zenml.runtime.memories.memory import Memory
 
 T = TypeVar("T")
 
@@ -70,7 +71,7 @@ def delete(key: str) -> MemoryEntry | None:
 
 
 def _use(verb: str, action: Callable[[Memory], T], **named: Any) -> T:
-    from kitaru_zenml.runtime.memory import Caller, Memory  # ZenML takes seconds to import
+    from kitaru_zenml.runtime.memories.memory import Caller, Memory  # ZenML takes seconds to import
 
     scope = scopes.current(f"kitaru.memory.{verb}()")
     chosen = memory_scopes.configured()

@@ -66,8 +66,8 @@ def load(exec_id: str, name: str) -> Any:
     """The newest artifact of this name in an execution. In a flow, a resume gets the same value."""
 
     def fetch() -> Any:
-        from kitaru_zenml.backend import runs  # ZenML takes seconds to import
-        from kitaru_zenml.runtime import artifacts, control
+        from kitaru_zenml.backend.executions import runs  # ZenML takes seconds to import
+        from kitaru_zenml.runtime.steering import artifacts, control
 
         run = runs.find(exec_id)
         return artifacts.value_of(run, control.history_of(run), name)

@@ -9,7 +9,7 @@ from kitaru_zenml.backend.secrets import Secret
 from kitaru_zenml.engine import scopes
 from kitaru_zenml.engine.values.containers import is_text
 from kitaru_zenml.errors import KitaruUsageError
-from kitaru_zenml.runtime.images import VARIABLE_NAME
+from kitaru_zenml.runtime.launching.images import VARIABLE_NAME
 
 _NAME = re.compile(r"[\w][\w.-]{0,199}")
 # ZenML keeps a secret's values in one column of 64 kB, after encoding and encrypting them.

@@ -5,10 +5,11 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from kitaru_zenml.backend.runs import Run
+from kitaru_zenml.backend.executions.runs import Run
 from kitaru_zenml.engine.gates import PendingWait
 from kitaru_zenml.errors import KitaruStateError, KitaruUsageError
-from kitaru_zenml.runtime import control, notices, typed_json
+from kitaru_zenml.runtime import notices, typed_json
+from kitaru_zenml.runtime.steering import control
 
 _WORDS = {"y": True, "yes": True, "true": True, "n": False, "no": False, "false": False}
 

@@ -14,7 +14,7 @@ from zenml.image_builders import BuildContext
 from zenml.utils import code_utils, source_utils
 from zenml.utils.pipeline_docker_image_builder import PipelineDockerImageBuilder
 
-from kitaru_zenml.backend import project_files
+from kitaru_zenml.backend.builds import project_files
 
 _build: ContextVar[Build | None] = ContextVar("kitaru_build", default=None)
 _shipping = ContextVar("kitaru_shipping", default=False)

@@ -22,7 +22,8 @@ from zenml.enums import StoreType
 from zenml.exceptions import IllegalOperationError
 from zenml.utils.io_utils import get_global_config_directory
 
-from kitaru_zenml.backend import database, flavor, installation, internals
+from kitaru_zenml.backend import database, internals
+from kitaru_zenml.backend.plugin import flavor, installation
 from kitaru_zenml.engine import collector, failures, scopes
 from kitaru_zenml.errors import KitaruBackendError, KitaruError, KitaruNotFoundError, KitaruUsageError
 

@@ -43,7 +43,7 @@ __all__ = ["OutputArtifact", "expand_mapped_inputs", "launch_step", "load_step_r
 
 # What ZenML calls when it starts or resumes one of our runs itself.
 _ENTRYPOINT = Source(
-    module="kitaru_zenml.runtime.entrypoints", attribute="from_zenml", type=SourceType.UNKNOWN
+    module="kitaru_zenml.runtime.workers.entrypoints", attribute="from_zenml", type=SourceType.UNKNOWN
 )
 
 _stack: ContextVar[StackResponse | None] = ContextVar("kitaru_stack", default=None)

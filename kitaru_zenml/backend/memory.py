@@ -32,8 +32,10 @@ from zenml.models import (
 from zenml.utils.io_utils import is_remote
 from zenml.utils.pagination_utils import depaginate
 
-from kitaru_zenml.backend import artifacts, memory_links, stacks, storage
+from kitaru_zenml.backend import memory_links, stacks
 from kitaru_zenml.backend.connection import calling_zenml, client
+from kitaru_zenml.backend.steps import artifacts
+from kitaru_zenml.backend.stores import storage
 from kitaru_zenml.engine.journal import Files, LocalFiles
 from kitaru_zenml.errors import KitaruBackendError
 

@@ -25,8 +25,8 @@ from zenml.models import (
 )
 from zenml.utils.time_utils import utc_now
 
-from kitaru_zenml.backend.artifacts import source_of
 from kitaru_zenml.backend.connection import client
+from kitaru_zenml.backend.steps.artifacts import source_of
 
 # Of the pipeline and its one run. It lacks `runs.MARK`, so it is no execution.
 _NAME = "kitaru-memory"

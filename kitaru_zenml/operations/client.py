@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from kitaru_zenml.authoring.options import Duration
-from kitaru_zenml.backend import connection, runs
+from kitaru_zenml.backend import connection
 from kitaru_zenml.backend.connection import Connection
+from kitaru_zenml.backend.executions import runs
 from kitaru_zenml.engine.gates import PendingWait
 from kitaru_zenml.engine.history import History
 from kitaru_zenml.engine.status import ExecutionStatus as Status
@@ -23,11 +24,12 @@ from kitaru_zenml.operations.deletions import Deletion
 from kitaru_zenml.operations.memories import Memories
 from kitaru_zenml.operations.models import Execution
 from kitaru_zenml.operations.stacks import current_stack
-from kitaru_zenml.runtime import answers, artifacts, control, logs, recovery
-from kitaru_zenml.runtime.artifacts import ArtifactRef
-from kitaru_zenml.runtime.dispatch import Process
-from kitaru_zenml.runtime.logs import LogEntry
+from kitaru_zenml.runtime.steering import answers, artifacts, control, recovery
+from kitaru_zenml.runtime.steering.artifacts import ArtifactRef
 from kitaru_zenml.runtime.tracebacks import users_frames
+from kitaru_zenml.runtime.workers import logs
+from kitaru_zenml.runtime.workers.dispatch import Process
+from kitaru_zenml.runtime.workers.logs import LogEntry
 
 _PAGE = 200
 _FOLLOW_POLL = 0.3

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from kitaru_zenml.authoring.options import Duration, seconds
-from kitaru_zenml.backend import runs
-from kitaru_zenml.backend.deletion import Remains, cut_short, ended_before
+from kitaru_zenml.backend.executions import runs
+from kitaru_zenml.backend.executions.deletion import Remains, cut_short, ended_before
 from kitaru_zenml.engine.status import ExecutionStatus as Status
 from kitaru_zenml.errors import KitaruError, KitaruNotFoundError, KitaruUsageError
-from kitaru_zenml.runtime.deletion import ENDED, Sweeper, withdraw
+from kitaru_zenml.runtime.steering.deletion import ENDED, Sweeper, withdraw
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 # No "M", which many mean for months.

@@ -7,12 +7,12 @@ from typing import Any
 
 import orjson
 
-from kitaru_zenml.backend import runs
-from kitaru_zenml.backend.runs import Run
-from kitaru_zenml.backend.step_operator import operator_for
+from kitaru_zenml.backend.executions import runs
+from kitaru_zenml.backend.executions.runs import Run
+from kitaru_zenml.backend.plugin.step_operator import operator_for
 from kitaru_zenml.engine.gates import PendingWait
 from kitaru_zenml.errors import KitaruOwnershipError, KitaruStateError
-from kitaru_zenml.runtime import answers, control
+from kitaru_zenml.runtime.steering import answers, control
 from kitaru_zenml.runtime.typed_json import as_json
 
 

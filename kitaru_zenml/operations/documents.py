@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from kitaru_zenml.operations.models import Execution
-    from kitaru_zenml.runtime.artifacts import ArtifactRef
+    from kitaru_zenml.runtime.steering.artifacts import ArtifactRef
 
 
 def summary(execution: Execution) -> dict[str, Any]:

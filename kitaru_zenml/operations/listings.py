@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from kitaru_zenml.backend import listings, runs
-from kitaru_zenml.backend.listings import OpenGate
+from kitaru_zenml.backend.executions import listings, runs
+from kitaru_zenml.backend.executions.listings import OpenGate
 from kitaru_zenml.engine.status import ExecutionStatus as Status
 from kitaru_zenml.errors import KitaruBackendError
 from kitaru_zenml.operations.models import Execution

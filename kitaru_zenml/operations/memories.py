@@ -6,9 +6,9 @@ import builtins
 from typing import Any
 
 from kitaru_zenml.authoring import config
-from kitaru_zenml.runtime import launch
-from kitaru_zenml.runtime.memory import Memory, all_scopes
-from kitaru_zenml.runtime.memory_models import (
+from kitaru_zenml.runtime.launching import launch
+from kitaru_zenml.runtime.memories.memory import Memory, all_scopes
+from kitaru_zenml.runtime.memories.memory_models import (
     Encoded,
     MemoryEntry,
     MemoryScope,

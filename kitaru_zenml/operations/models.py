@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from kitaru_zenml.backend import outputs
-from kitaru_zenml.backend.runs import Run, in_utc
+from kitaru_zenml.backend.executions.runs import Run, in_utc
+from kitaru_zenml.backend.steps import outputs
 from kitaru_zenml.engine.gates import PendingWait
 from kitaru_zenml.engine.history import STEP_KINDS, Entry, History
 from kitaru_zenml.engine.journal import Record
@@ -17,8 +17,8 @@ from kitaru_zenml.engine.status import ExecutionStatus as Status
 from kitaru_zenml.engine.usage import Usage
 from kitaru_zenml.engine.values import view
 from kitaru_zenml.errors import KitaruJournalError
-from kitaru_zenml.runtime import answers, artifacts, control
-from kitaru_zenml.runtime.artifacts import ArtifactRef
+from kitaru_zenml.runtime.steering import answers, artifacts, control
+from kitaru_zenml.runtime.steering.artifacts import ArtifactRef
 
 _CALL_STATUSES = {"done": "completed", "failed": "failed", "abandoned": "cancelled"}
 

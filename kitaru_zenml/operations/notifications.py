@@ -16,15 +16,16 @@ from dataclasses import asdict, dataclass
 
 import httpx
 
-from kitaru_zenml.backend import alerts
-from kitaru_zenml.backend.alerts import Audience
-from kitaru_zenml.backend.runs import Run
-from kitaru_zenml.backend.step_operator import operator_for
+from kitaru_zenml.backend.executions.runs import Run
+from kitaru_zenml.backend.plugin import alerts
+from kitaru_zenml.backend.plugin.alerts import Audience
+from kitaru_zenml.backend.plugin.step_operator import operator_for
 from kitaru_zenml.engine.gates import PendingWait
 from kitaru_zenml.engine.history import History
 from kitaru_zenml.errors import KitaruBackendError, KitaruError, KitaruUsageError
 from kitaru_zenml.operations.links import Links
-from kitaru_zenml.runtime import notices, standing
+from kitaru_zenml.runtime import notices
+from kitaru_zenml.runtime.steering import standing
 
 _FIRST_RETRY, _LONGEST_RETRY = 2.0, 900.0
 _TIMEOUT = 10.0

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from kitaru_zenml.authoring.config import defaults
-from kitaru_zenml.backend import jobs, stack_creation, stack_deletion, stack_specs, stacks
+from kitaru_zenml.backend import stacks
 from kitaru_zenml.backend.connection import SERVER_URL
+from kitaru_zenml.backend.executions import jobs
+from kitaru_zenml.backend.stacks import stack_creation, stack_deletion, stack_specs
 from kitaru_zenml.errors import KitaruNotFoundError, KitaruStateError, KitaruUsageError
 
 

@@ -8,13 +8,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from kitaru_zenml.backend import runs
-from kitaru_zenml.backend.runs import Run
+from kitaru_zenml.backend.executions import runs
+from kitaru_zenml.backend.executions.runs import Run
 from kitaru_zenml.engine.history import History
 from kitaru_zenml.engine.status import ExecutionStatus as Status
 from kitaru_zenml.errors import KitaruNotFoundError
-from kitaru_zenml.runtime import environment, notices, spare, waking
-from kitaru_zenml.runtime.launch import Launch
+from kitaru_zenml.runtime import notices
+from kitaru_zenml.runtime.launching import environment
+from kitaru_zenml.runtime.launching.launch import Launch
+from kitaru_zenml.runtime.steering import waking
+from kitaru_zenml.runtime.workers import spare
 
 _INTERVAL = 2.0
 # Asking an object store who owns an execution costs requests.

@@ -12,8 +12,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from kitaru_zenml.backend import outputs, runs
-from kitaru_zenml.backend.step_operator import operator_for
+from kitaru_zenml.backend.executions import runs
+from kitaru_zenml.backend.plugin.step_operator import operator_for
+from kitaru_zenml.backend.steps import outputs
 from kitaru_zenml.engine.history import STEP_KINDS, Entry, History
 from kitaru_zenml.engine.journal import Record
 from kitaru_zenml.engine.status import ExecutionStatus as Status
@@ -21,8 +22,9 @@ from kitaru_zenml.engine.usage import Usage
 from kitaru_zenml.engine.values import view
 from kitaru_zenml.errors import KitaruNotFoundError
 from kitaru_zenml.operations.models import Execution, FailureInfo, GateAnswer
-from kitaru_zenml.runtime import logs, standing, waking
-from kitaru_zenml.runtime.logs import LogEntry
+from kitaru_zenml.runtime.steering import standing, waking
+from kitaru_zenml.runtime.workers import logs
+from kitaru_zenml.runtime.workers.logs import LogEntry
 
 _WAITS = ("gate", "timer")
 _SOON = 10.0

@@ -2,7 +2,7 @@
 
 
 def test_the_oldest_copies_make_room(monkeypatch):
-    from kitaru_zenml.backend import copies
+    from kitaru_zenml.backend.stores import copies
 
     monkeypatch.setattr(copies, "MAX_SIZE", 10)
     kept = copies.Copies()
@@ -14,7 +14,7 @@ def test_the_oldest_copies_make_room(monkeypatch):
 def test_a_full_temporary_folder_only_loses_copies(project):
     project.python("""
         import resource
-        from kitaru_zenml.backend.copies import Copies
+        from kitaru_zenml.backend.stores.copies import Copies
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
         kept = Copies()
         kept.keep("large", bytes(9_000_000))

@@ -38,7 +38,7 @@ SHOP = """
 
 
 def log_of(exec_id):
-    from kitaru_zenml.backend import runs
+    from kitaru_zenml.backend.executions import runs
 
     return Path(runs.find(exec_id).journal.files.uri, "journal.log")
 

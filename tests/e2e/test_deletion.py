@@ -102,7 +102,7 @@ def start(project, write):
 @pytest.fixture
 def parts(zen):
     """Gives a function that tells which parts of an execution are still there."""
-    from kitaru_zenml.backend import runs
+    from kitaru_zenml.backend.executions import runs
 
     def parts(exec_id):
         run = runs.find(exec_id)
@@ -355,7 +355,7 @@ def test_a_retry_cannot_begin_while_a_delete_is_under_way(project, start, parts)
 
 
 def test_a_delete_gives_way_to_a_retry_whose_worker_is_on_its_way(project, start, parts):
-    from kitaru_zenml.backend import runs
+    from kitaru_zenml.backend.executions import runs
 
     exec_id = start("fail")
     left, journal = parts(exec_id), runs.find(exec_id).journal
@@ -426,7 +426,11 @@ def test_a_prune_leaves_an_execution_that_is_retried_after_it_was_listed(project
 def test_a_replay_that_is_being_made_ends_whole_or_is_refused(project, write, name, has_its_run):
     write(WITH_A_STEP)
     original = project.run().exec_id
-    before = ("kitaru_zenml.runtime.dispatch", "run_worker") if has_its_run else (STORE, "get_or_create_run")
+    before = (
+        ("kitaru_zenml.runtime.workers.dispatch", "run_worker")
+        if has_its_run
+        else (STORE, "get_or_create_run")
+    )
     words = ("executions", "replay", original, "--from", "finish")
     replaying = project.held("go", project.start("intercept.py", *before, "go", *words))
 

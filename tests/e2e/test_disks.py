@@ -71,7 +71,7 @@ def test_a_store_that_takes_no_artifacts_holds_up_no_call(project):
     project.script(
         SHOP
         + """
-    from kitaru_zenml.backend import publisher
+    from kitaru_zenml.backend.steps import publisher
     publisher._RETRY_DELAYS = (0.1,)
     """
     )

@@ -29,8 +29,8 @@ PAYMENT = """
             act("release")
 """
 
-RESOLVING = "kitaru_zenml.backend.step_operator:KitaruStepOperator._resolve"
-OWNING = "kitaru_zenml.runtime.worker.own"
+RESOLVING = "kitaru_zenml.backend.plugin.step_operator:KitaruStepOperator._resolve"
+OWNING = "kitaru_zenml.runtime.workers.worker.own"
 REQUESTING_CANCEL = "kitaru_zenml.engine.journal:Journal.request_cancel"
 
 
@@ -103,7 +103,7 @@ def test_an_answer_that_the_flow_rejected_is_told_so_although_the_next_was_taken
             return kitaru.wait("How many?", schema=Annotated[int, AfterValidator(even)])
     """)
     exec_id = project.run().exec_id
-    odd = held_before(project, "kitaru_zenml.runtime.control.carry_on", "resume", answer(exec_id, 1))
+    odd = held_before(project, "kitaru_zenml.runtime.steering.control.carry_on", "resume", answer(exec_id, 1))
     assert project.json("executions", "resume", exec_id)["pending_wait"]
     assert project.answer(exec_id, 2)["result"] == 2
     project.set("resume")
@@ -193,7 +193,9 @@ def test_an_answer_after_a_cancel_is_refused_and_told_why(project, paused):
 
 
 def test_a_cancel_between_an_answer_and_its_resume_stops_the_payment(project, paused):
-    answering = held_before(project, "kitaru_zenml.runtime.control.carry_on", "resume", answer(paused, 5))
+    answering = held_before(
+        project, "kitaru_zenml.runtime.steering.control.carry_on", "resume", answer(paused, 5)
+    )
     assert project.json("executions", "cancel", paused)["status"] == "cancelled"
     project.set("resume")
     assert told(answering)["status"] == "cancelled"

@@ -11,7 +11,7 @@ TWICE = ONCE | {"charge": 2}
 
 # Makes it known when the workers have been told to stop.
 WATCHED = """
-    from kitaru_zenml.runtime import shutdown
+    from kitaru_zenml.runtime.workers import shutdown
 
     def stop_all(cause, stop_all=shutdown.stop_all):
         stop_all(cause)
@@ -20,12 +20,12 @@ WATCHED = """
     shutdown.stop_all, shutdown.GRACE = stop_all, 100
 """
 NO_GRACE = """
-    from kitaru_zenml.runtime import shutdown
+    from kitaru_zenml.runtime.workers import shutdown
     shutdown.GRACE = 0
 """
 # Holds the first worker in the publishing that follows its flow.
 PUBLISHING = """
-    from kitaru_zenml.backend.publisher import Publisher
+    from kitaru_zenml.backend.steps.publisher import Publisher
 
     def publish_next(self, publish=Publisher._publish_next):
         publish(self)

@@ -188,7 +188,7 @@ def test_a_unicode_error_that_python_cannot_print_safely_gives_way_to_its_base(a
 
 @pytest.fixture
 def load(tmp_path):
-    from kitaru_zenml.backend.objects import Objects
+    from kitaru_zenml.backend.stores.objects import Objects
 
     codec = Codec(Modules(), Objects(None, LocalFiles(str(tmp_path)), Modules(), allow_pickle=False))
     return lambda **changes: codec.decode(foreign(**changes))
@@ -206,7 +206,7 @@ def foreign(**changes):
         "canary:Plain",
         # These two would go on to import and call what their own files name.
         "zenml.materializers:BuiltInContainerMaterializer",
-        "kitaru_zenml.backend.materializer:KitaruMaterializer",
+        "kitaru_zenml.backend.plugin.materializer:KitaruMaterializer",
         "zenml.materializers:StructuredStringMaterializer",
     ],
 )
@@ -220,7 +220,7 @@ def test_only_a_materializer_that_could_have_saved_a_value_loads_it(canary, load
     "change", [{"folder": "../.."}, {"folder": 1}, {"files": {"../../x": ""}}, {"files": {"{outside}": ""}}]
 )
 def test_a_reference_cannot_read_or_write_outside_its_folder(tmp_path, load, change):
-    from kitaru_zenml.backend.objects import copy_objects
+    from kitaru_zenml.backend.stores.objects import copy_objects
 
     (outside := tmp_path / "x").write_text("private")
     change = json.loads(json.dumps(change).replace("{outside}", str(outside)))

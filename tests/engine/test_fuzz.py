@@ -30,7 +30,7 @@ from kitaru_zenml.engine.journal import LocalJournal, MemoryFiles, ObjectJournal
 from kitaru_zenml.engine.usage import Usage
 from kitaru_zenml.engine.values import Codec, Modules, view
 from kitaru_zenml.errors import KitaruJournalError, KitaruSerializationError
-from kitaru_zenml.runtime import logs
+from kitaru_zenml.runtime.workers import logs
 
 T = TypeVar("T")
 ABSENT = object()

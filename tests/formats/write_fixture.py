@@ -23,8 +23,8 @@ def execute(folder):
     """Take the flow through all that leaves a kind of record, to its last gate. Gives the two runs."""
     from kitaru import KitaruClient
     from kitaru.errors import KitaruError
-    from kitaru_zenml.backend import runs
-    from kitaru_zenml.runtime import waking
+    from kitaru_zenml.backend.executions import runs
+    from kitaru_zenml.runtime.steering import waking
 
     def refused(command, **options):
         try:

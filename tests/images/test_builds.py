@@ -132,7 +132,7 @@ def test_an_image_is_reused_until_our_package_changes(project, kept):
         FLOW,
         """
         from pathlib import Path
-        from kitaru_zenml.backend import wheel
+        from kitaru_zenml.backend.builds import wheel
         sources = wheel._sources(wheel.installed())
         wheel._sources = lambda _: sources
         start()
@@ -156,7 +156,7 @@ def test_private_files_stay_here_and_names_with_spaces_do_not(project, kept):
     project.script(
         FLOW,
         """
-        from kitaru_zenml.backend import pipelines, runs
+        from kitaru_zenml.backend.executions import pipelines, runs
         run = runs.find(start().exec_id)
         open("new file.txt", "w").close()
         replay = pipelines.Draft("job", run.stack).copy(run, os.getcwd())

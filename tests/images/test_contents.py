@@ -4,7 +4,7 @@ import zipfile
 
 import pytest
 
-from kitaru_zenml.backend import project_files, requirements, wheel
+from kitaru_zenml.backend.builds import project_files, requirements, wheel
 from kitaru_zenml.errors import KitaruUsageError
 
 
@@ -54,7 +54,7 @@ def test_our_names_are_taken_out_of_a_stacks_requirements(needs):
 def test_a_framework_that_is_imported_late_is_found(project):
     project.script(
         """
-        from kitaru_zenml.backend.requirements import Needs
+        from kitaru_zenml.backend.builds.requirements import Needs
 
         def later():
             return kitaru.llm("Hello")

@@ -239,7 +239,7 @@ def test_an_execution_whose_job_never_starts_can_be_submitted_again_and_given_up
     app.python(
         f"""
         import datetime, kitaru
-        from kitaru_zenml.backend import runs
+        from kitaru_zenml.backend.executions import runs
 
         runs._LATE = datetime.timedelta(0)
         executions = kitaru.KitaruClient().executions

@@ -27,7 +27,7 @@ def test_a_flow_pauses_and_resumes(connected, use_stack, s3):
 
 def test_resuming_a_thousand_checkpoints_reads_them_side_by_side(connected, use_stack, s3):
     connected.script("""
-        from kitaru_zenml.backend.step_runs import StepRuns
+        from kitaru_zenml.backend.steps.step_runs import StepRuns
 
         StepRuns.publish = lambda *_: None  # a thousand steps would take minutes, and replay reads none
 
@@ -59,7 +59,8 @@ def test_a_lease_can_be_read_while_it_is_renewed(connected, use_stack):
     stack = use_stack()
     connected.python(f"""
         from concurrent.futures import ThreadPoolExecutor
-        from kitaru_zenml.backend import stacks, storage
+        from kitaru_zenml.backend import stacks
+        from kitaru_zenml.backend.stores import storage
 
         [store] = stacks.find({stack!r}).components["artifact_store"]
         files = storage.folder(storage.artifact_store(store.id), "journal")

@@ -11,7 +11,9 @@ from .services.proxy import slow_proxy
 
 # One test keeps the real patience.
 IMPATIENT = """
-    from kitaru_zenml.backend import breaker, internals, publisher
+    from kitaru_zenml.backend.stores import breaker
+    from kitaru_zenml.backend import internals
+    from kitaru_zenml.backend.steps import publisher
     internals.HURRIED_RETRIES = breaker.PATIENCE = 0
     publisher._RETRY_DELAYS = (0.1,)
 """
@@ -143,7 +145,7 @@ def test_the_sweep_after_a_restart_finds_every_execution(connected, zenml):
     sweeper = """
     import os
     from world import hold
-    from kitaru_zenml.backend import runs
+    from kitaru_zenml.backend.executions import runs
     from kitaru_zenml.operations import supervisor
     search, wake = runs._search, supervisor.waking.wake
     # Other tests have left executions behind on this server.
@@ -185,7 +187,7 @@ def test_s3_goes_down_under_a_call(connected, bucket):
 
 
 def test_a_brief_outage_of_s3_repeats_no_call(connected, bucket):
-    patient = "    from kitaru_zenml.backend import breaker; breaker.PATIENCE, breaker._PAUSE = 100, 0"
+    patient = "    from kitaru_zenml.backend.stores import breaker; breaker.PATIENCE, breaker._PAUSE = 100, 0"
     connected.script(SHOP + patient, "job.run()")
     worker = connected.held("go")
     bucket.cut(how="503")
@@ -197,7 +199,7 @@ def test_a_brief_outage_of_s3_repeats_no_call(connected, bucket):
 
 
 def test_sigterm_gives_up_the_lease(connected, bucket):
-    connected.script(SHOP + "    from kitaru_zenml.runtime import shutdown; shutdown.GRACE = 0")
+    connected.script(SHOP + "    from kitaru_zenml.runtime.workers import shutdown; shutdown.GRACE = 0")
     worker = connected.held("go")
     os.kill(worker.pid, signal.SIGTERM)
     worker.wait(143)
@@ -209,7 +211,7 @@ def test_memory_does_not_grow_with_the_results_on_s3(connected, bucket):
     connected.script(
         """
         import tracemalloc
-        from kitaru_zenml.backend.step_runs import StepRuns
+        from kitaru_zenml.backend.steps.step_runs import StepRuns
 
         StepRuns.publish = lambda *_: None  # it takes one result at a time, and most of a second for each
 

@@ -53,7 +53,8 @@ def test_a_killed_a_sleeping_an_expired_and_an_answered_flow_all_complete(
     use_stack("kubernetes", namespace.orchestrator | {"orchestrator_job_backoff_limit": 0})
     # Other tests have left executions behind on this server.
     only_ours = (
-        "from kitaru_zenml.backend import runs; from kitaru_zenml.surfaces.cli import main; import os; "
+        "from kitaru_zenml.backend.executions import runs; import os; "
+        "from kitaru_zenml.surfaces.cli import main; "
         "search = runs._search; "
         "runs._search = lambda *a, **k: search(*a, stack_id=os.environ['ZENML_ACTIVE_STACK_ID'], **k); main()"
     )

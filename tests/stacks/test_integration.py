@@ -6,7 +6,7 @@ ZENML = "from zenml.cli.cli import cli; cli()"
 FLAVORS = """
     from kitaru_zenml.backend.connection import client
     [found] = client().list_flavors(name="kitaru").items
-    assert found.source == "kitaru_zenml.backend.flavor.KitaruStepOperatorFlavor"
+    assert found.source == "kitaru_zenml.backend.plugin.flavor.KitaruStepOperatorFlavor"
 """
 
 
@@ -23,7 +23,7 @@ def test_zenml_lists_it_without_loading_the_rest_of_kitaru(project):
         from zenml.cli.cli import cli
         cli(["integration", "list"], standalone_mode=False)
         ours = {name.rpartition(".")[2] for name in sys.modules if name.startswith("kitaru")}
-        assert ours == {"kitaru_zenml", "backend", "hook", "integration", "installation"}, ours
+        assert ours == {"kitaru_zenml", "backend", "plugin", "hook", "integration", "installation"}, ours
     """
     assert "kitaru" in project.python(check, cold=True).stdout
 
@@ -39,7 +39,7 @@ def test_it_installs_the_adapters_extras_and_never_ourselves(project):
     ]
     declare(project, "kitaru-zenml", "1", *(f"Requires-Dist: {line}" for line in lines))
     code = """
-        from kitaru_zenml.backend.installation import adapter_requirements
+        from kitaru_zenml.backend.plugin.installation import adapter_requirements
         print(*adapter_requirements())
     """
     assert project.python(code).stdout == "a[b]>=1 c<2\n"

@@ -52,7 +52,9 @@ def test_a_gate_expires_at_the_stacks_deadline(own):
 @pytest.mark.parametrize("moment", ["publish_successful_step_run", "_create_condition"])
 def test_a_crash_while_a_gate_is_launched_does_not_launch_it_again(own, moment):
     own.cli("stack", "create", "gated")
-    crash = f"from kitaru_zenml.backend import step_operator\nstep_operator.{moment} = lambda *_: os._exit(9)"
+    crash = (
+        f"from kitaru_zenml.backend.plugin import step_operator as so\nso.{moment} = lambda *_: os._exit(9)"
+    )
     own.script(GATES, f"{crash}\njob.run()")
     exec_id = own.run(status=9).exec_id
     assert own.json("executions", "resume", exec_id)["pending_wait"]["name"] == "first"

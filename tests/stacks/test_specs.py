@@ -18,7 +18,7 @@ CONFIGS = {
 
 
 def read(file, **given):
-    from kitaru_zenml.backend.stack_specs import read
+    from kitaru_zenml.backend.stacks.stack_specs import read
 
     return read(file, given)
 

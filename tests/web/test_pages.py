@@ -11,7 +11,7 @@ from unittest.mock import Mock
 import httpx
 import pytest
 
-from kitaru_zenml.backend import listings
+from kitaru_zenml.backend.executions import listings
 from kitaru_zenml.errors import KitaruUsageError
 from kitaru_zenml.operations.conversations import Turn, turns
 from kitaru_zenml.operations.timelines import Row, Stretch

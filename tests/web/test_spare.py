@@ -88,7 +88,7 @@ def test_a_spare_runs_no_outdated_code_and_does_not_outlive_its_server(project, 
     copy = project.elsewhere / "installed" / "kitaru_zenml"
     shutil.copytree(Path(kitaru_zenml.__file__).parent, copy)
     imported = project.elsewhere / "imported"
-    module = copy / "runtime" / "entrypoints.py"
+    module = copy / "runtime" / "workers" / "entrypoints.py"
     module.write_text(f"{module.read_text()}\nPath({str(imported)!r}).touch()\n")
     project.script(FLOW, "job.run()")
     exec_id = project.run().exec_id

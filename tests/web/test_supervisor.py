@@ -43,9 +43,9 @@ FLOWS = """
 SWEEPER = """\
 import sys, time
 from kitaru import KitaruClient
-from kitaru_zenml.backend import runs
+from kitaru_zenml.backend.executions import runs
 from kitaru_zenml.operations import supervisor
-from kitaru_zenml.runtime import waking
+from kitaru_zenml.runtime.steering import waking
 
 executions = KitaruClient().executions
 one = supervisor.Supervisor(1)
@@ -280,7 +280,7 @@ def test_a_deleted_execution_is_forgotten(project, own_store):
 
 def test_it_gives_up_on_one_that_crashes_whenever_it_pauses(project, own_store):
     body = """
-        from kitaru_zenml.backend.step_operator import KitaruStepOperator
+        from kitaru_zenml.backend.plugin.step_operator import KitaruStepOperator
         KitaruStepOperator.open = lambda *_: os._exit(9)
 
         @flow

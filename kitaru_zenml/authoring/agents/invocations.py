@@ -26,7 +26,7 @@ from kitaru_zenml.errors import (
     KitaruSerializationError,
     KitaruUsageError,
 )
-from kitaru_zenml.runtime import programs
+from kitaru_zenml.runtime.launching import programs
 
 _MAX_QUESTION = 2000
 _MAX_NAME = 150

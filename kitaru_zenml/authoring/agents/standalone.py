@@ -14,8 +14,8 @@ from kitaru_zenml.authoring.flows import Flow, flow
 from kitaru_zenml.engine import scopes, tasks
 from kitaru_zenml.engine.values import stop_if_importing
 from kitaru_zenml.errors import KitaruSerializationError
-from kitaru_zenml.runtime import programs
-from kitaru_zenml.runtime.programs import Program
+from kitaru_zenml.runtime.launching import programs
+from kitaru_zenml.runtime.launching.programs import Program
 
 Options = dict[str, Any]
 Drive = Callable[[Coroutine[Any, Any, Any]], Any]
@@ -67,7 +67,7 @@ class Standalone:
         return self._launcher(prompt, options, drive)()
 
     async def run(self, prompt: Any, options: Options) -> Any:
-        from kitaru_zenml.runtime.threads import in_background
+        from kitaru_zenml.runtime.workers.threads import in_background
 
         # The worker blocks a thread, but the agent stays on this loop, to which its clients belong.
         loop = asyncio.get_running_loop()

@@ -13,7 +13,7 @@ from kitaru_zenml.errors import KitaruNotFoundError, KitaruUsageError
 from kitaru_zenml.surfaces.cli.output import Result, client, renders
 
 if TYPE_CHECKING:
-    from kitaru_zenml.runtime.memory_models import MemoryEntry
+    from kitaru_zenml.runtime.memories.memory_models import MemoryEntry
 
 group = click.Group("memory", help="Read and change what flows remember.")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from fastapi import APIRouter, Request, Response
 
 from kitaru_zenml.errors import KitaruNotFoundError
-from kitaru_zenml.runtime.memory_models import ScopeType
+from kitaru_zenml.runtime.memories.memory_models import ScopeType
 from kitaru_zenml.surfaces.web.rendering import render
 from kitaru_zenml.surfaces.web.services import Using
 

@@ -86,7 +86,7 @@ def die_before(statements):
 def _report_moments():
     from sqlalchemy import Engine, event
 
-    from kitaru_zenml.backend.storage import StoreFiles
+    from kitaru_zenml.backend.stores.storage import StoreFiles
 
     @event.listens_for(Engine, "before_cursor_execute")
     def executing(connection, cursor, statement, *_):

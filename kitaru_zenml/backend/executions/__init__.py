@@ -1,0 +1,1 @@
+"""An execution as a ZenML run: creating, finding, submitting and deleting it."""

@@ -1,0 +1,1 @@
+"""What ZenML loads of ours: the integration, the step operator and the materializer."""

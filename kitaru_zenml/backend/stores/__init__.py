@@ -1,0 +1,1 @@
+"""Journals, cached results and materialized values in an artifact store."""

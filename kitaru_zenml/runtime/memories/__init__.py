@@ -1,0 +1,1 @@
+"""Memory: its scopes, its versions, and what a replay takes over."""
