@@ -3,6 +3,7 @@
 from kitaru_zenml.engine.journal.base import Journal
 from kitaru_zenml.engine.journal.files import Files, LocalFiles, MemoryFiles
 from kitaru_zenml.engine.journal.local import LocalJournal
+from kitaru_zenml.engine.journal.memory import MemoryJournal
 from kitaru_zenml.engine.journal.objects import ObjectJournal
 from kitaru_zenml.engine.journal.records import Record
 from kitaru_zenml.engine.journal.writer import Writer
@@ -13,6 +14,7 @@ __all__ = [
     "LocalFiles",
     "LocalJournal",
     "MemoryFiles",
+    "MemoryJournal",
     "ObjectJournal",
     "Record",
     "Writer",

@@ -1,0 +1,1 @@
+"""Runs flows in memory, with no ZenML: what is behind `kitaru.testing`."""
