@@ -138,7 +138,7 @@ class Launch:
             loaded
             and self.has_this_python
             and str(Path.cwd()) == self.folder
-            and self._variables().keys() <= os.environ.keys()
+            and self.variables().keys() <= os.environ.keys()
         )
 
     def restore(self) -> None:
@@ -148,11 +148,12 @@ class Launch:
                 f"The execution was started in {self.folder}, which no longer exists. Put that folder back."
             )
         os.chdir(self.folder)
-        if self._variables():
+        if self.variables():
             # As the program did: in `${NAME}`, the environment wins over the file.
             load_dotenv(self.dotenv, encoding=_ENCODING)
 
-    def _variables(self) -> dict[str, str]:
+    def variables(self) -> dict[str, str]:
+        """Those of the `.env` file, as it is now."""
         try:
             found = dotenv_values(self.dotenv, encoding=_ENCODING) if self.dotenv else {}
         except (OSError, UnicodeError) as error:

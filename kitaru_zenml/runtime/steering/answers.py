@@ -70,10 +70,14 @@ def answer(
                 raise _too_late(run, gate, is_waiting=True)
             if not (writer and entry):
                 return None
-            who = by or f"{_user()} on {socket.gethostname()}"
+            who = by or local_user()
             return writer.append(
                 "answered", {"key": entry.key, "by": who, "at": time.time(), "left_until": left_until}
             )
+
+
+def local_user() -> str:
+    return f"{_user()} on {socket.gethostname()}"
 
 
 def _user() -> str:

@@ -39,8 +39,10 @@ def carry_on(run: Run, action: Action, process: Process) -> None:
     dispatch.run_worker(run, action, history, process)
 
 
-def answer_and_resume(run: Run, value: Any, name: str | None, process: Process) -> None:
-    given = answers.answer(run, value, name, left_until=time.time() + _OWN_RESUME)
+def answer_and_resume(
+    run: Run, value: Any, name: str | None, process: Process, by: str | None = None
+) -> None:
+    given = answers.answer(run, value, name, left_until=time.time() + _OWN_RESUME, by=by)
     with recovery.advising(lambda: recovery.command(run, "resume")):
         _resume_after(run, given, process)
 
