@@ -1,4 +1,4 @@
-"""What earlier releases stored must still open. See docs/development.md."""
+"""What earlier releases stored must still open. See CONTRIBUTING.md."""
 
 import json
 import re
