@@ -68,7 +68,7 @@ class Call:
             if pause:
                 time.sleep(pause)
                 continue
-            with self._attempt() as inner:
+            with self.execution.around_attempt(self.entry), self._attempt() as inner:
                 try:
                     value = body()
                 finally:
@@ -107,7 +107,7 @@ class Call:
             if pause:
                 await asyncio.sleep(pause)
                 continue
-            with self._attempt() as inner:
+            with self.execution.around_attempt(self.entry), self._attempt() as inner:
                 try:
                     value = await body()
                 finally:

@@ -8,14 +8,14 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any, NoReturn
 
 from kitaru_zenml.engine import divergence, failures, scopes
 from kitaru_zenml.engine.arguments import Arguments, Lineage
 from kitaru_zenml.engine.cleanup import cleaning_up
 from kitaru_zenml.engine.history import Entry, History, Kind
-from kitaru_zenml.engine.host import Cache, Observer, Replies
+from kitaru_zenml.engine.host import AroundAttempt, Cache, Observer, Replies
 from kitaru_zenml.engine.journal import Record, Writer
 from kitaru_zenml.engine.masking import Masks
 from kitaru_zenml.engine.scopes import Scope
@@ -51,6 +51,7 @@ class Execution:
         self.cache = cache
         self.clock = clock
         self.observers: list[Observer] = []
+        self.around_attempt: AroundAttempt = nullcontext
         self.lineage = Lineage()
         self.expected = divergence.Expected(history)
         # Once set, every further call raises it, so that neither `finally` nor `except` gets past it.

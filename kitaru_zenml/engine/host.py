@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from kitaru_zenml.engine.history import Entry
 from kitaru_zenml.engine.journal import Record
+
+# Is entered for each attempt that really runs, on the thread or task of its body, and left after its commit.
+AroundAttempt = Callable[[Entry], AbstractContextManager[object]]
 
 
 @dataclass(frozen=True)
