@@ -6,6 +6,7 @@ import builtins
 from typing import Any
 
 from kitaru_zenml.authoring import config
+from kitaru_zenml.errors import KitaruNotFoundError
 from kitaru_zenml.runtime.launching import launch
 from kitaru_zenml.runtime.memories.memory import Memory, all_scopes
 from kitaru_zenml.runtime.memories.memory_models import (
@@ -70,3 +71,10 @@ class Memories:
 
 def _memory(scope: str, scope_type: ScopeType) -> Memory:
     return Memory(MemoryScope.of(scope, scope_type), stack=config.defaults().stack)
+
+
+def missing(key: str, version: int | None, scope: str, scope_type: str) -> KitaruNotFoundError:
+    what = f"key {key!r}" if version is None else f"value at version {version} of key {key!r}"
+    return KitaruNotFoundError(
+        f"The memory of {scope_type} {scope!r} has no {what}. See `kitaru memory list` and `history`."
+    )

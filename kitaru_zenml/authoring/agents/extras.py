@@ -12,8 +12,11 @@ def needs_extra(extra: str, what: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        raise ImportError(
-            f"{what} needs the `{extra}` extra of kitaru-zenml. In its source folder, run "
-            f"`pip install '.[{extra}]'` or `uv sync --extra {extra}`. ({error})",
-            name=error.name,
-        ) from error
+        raise ImportError(advice(extra, what, error), name=error.name) from error
+
+
+def advice(extra: str, what: str, error: ImportError) -> str:
+    return (
+        f"{what} needs the `{extra}` extra of kitaru-zenml. In its source folder, run "
+        f"`pip install '.[{extra}]'` or `uv sync --extra {extra}`. ({error})"
+    )

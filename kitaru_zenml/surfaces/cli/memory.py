@@ -108,10 +108,9 @@ def _parse(value: str) -> Any:
 
 
 def _missing(key: str, version: int | None, scope: str, scope_type: str) -> KitaruNotFoundError:
-    what = f"key {key!r}" if version is None else f"value at version {version} of key {key!r}"
-    return KitaruNotFoundError(
-        f"The memory of {scope_type} {scope!r} has no {what}. See `kitaru memory list` and `history`."
-    )
+    from kitaru_zenml.operations.memories import missing
+
+    return missing(key, version, scope, scope_type)
 
 
 def _written(verb: str, entry: MemoryEntry) -> Result:
