@@ -20,6 +20,8 @@ from kitaru_zenml.engine.status import ExecutionStatus as Status
 from kitaru_zenml.engine.values import stop_if_importing
 from kitaru_zenml.errors import KitaruNotFoundError, KitaruUsageError
 from kitaru_zenml.operations import deletions
+from kitaru_zenml.operations.comparing.executions import compare
+from kitaru_zenml.operations.comparing.models import ExecutionDiff
 from kitaru_zenml.operations.deletions import Deletion
 from kitaru_zenml.operations.memories import Memories
 from kitaru_zenml.operations.models import Execution
@@ -95,6 +97,11 @@ class Executions:
                 return
             seen = len(records)
             time.sleep(max(_FOLLOW_POLL, 4 * took))
+
+    @users_frames
+    def diff(self, a: str, b: str) -> ExecutionDiff:
+        """Where two executions part, and how their values, time, tokens and cost differ."""
+        return compare(a, b)
 
     def pending_waits(self, exec_id: str) -> builtins.list[PendingWait]:
         gate = self.get(exec_id).pending_wait

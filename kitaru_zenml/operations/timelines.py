@@ -21,7 +21,9 @@ from kitaru_zenml.engine.status import ExecutionStatus as Status
 from kitaru_zenml.engine.usage import Usage
 from kitaru_zenml.engine.values import view
 from kitaru_zenml.errors import KitaruNotFoundError
+from kitaru_zenml.operations import conversations
 from kitaru_zenml.operations.models import Execution, FailureInfo, GateAnswer
+from kitaru_zenml.runtime.disclosure import OutboundMask
 from kitaru_zenml.runtime.steering import standing, waking
 from kitaru_zenml.runtime.workers import logs
 from kitaru_zenml.runtime.workers.logs import LogEntry
@@ -75,6 +77,12 @@ class CallDetail:
     metadata: dict[str, Any]
     logs: list[LogEntry]
 
+    @property
+    def conversation(self) -> list[conversations.Turn]:
+        """Empty unless the call is a model request."""
+        is_request = self.row.type == "llm_call" or self.row.usage is not None
+        return conversations.turns(self.arguments, self.output) if is_request else []
+
 
 class Timeline(Execution):
     def __init__(self, exec_id: str) -> None:
@@ -83,6 +91,13 @@ class Timeline(Execution):
     @property
     def has_journal(self) -> bool:
         return self._history is not None
+
+    @property
+    def history(self) -> History | None:
+        return self._history
+
+    def add_secrets_to(self, mask: OutboundMask) -> None:
+        mask.cover(self._run, self._history)
 
     @property
     def is_moving(self) -> bool:
@@ -117,7 +132,7 @@ class Timeline(Execution):
 
         def below(parent: str | None, depth: int) -> Iterator[Row]:
             for entry in children.pop(parent, ()):
-                yield self._row(entry, depth)
+                yield self.row(entry, depth)
                 yield from below(entry.key, depth + 1)
 
         # Whatever is left has a parent that is no step.
@@ -144,7 +159,7 @@ class Timeline(Execution):
             output = {name: outputs.view(artifact_id) for name, artifact_id in output}
         attempts = enumerate(entry.attempts, 1)
         return CallDetail(
-            self._row(entry, 0),
+            self.row(entry),
             view(entry.claim.payload()),
             done is not None,
             output,
@@ -186,7 +201,7 @@ class Timeline(Execution):
     def _definition(self, entry: Entry) -> dict[str, Any]:
         return self._journal.definitions.get(entry.details.get("definition", ""), {})
 
-    def _row(self, entry: Entry, depth: int) -> Row:
+    def row(self, entry: Entry, depth: int = 0) -> Row:
         ended = [one for one in entry.attempts if one.kind != "rejected"]
         reused = ended[-1].fields.get("reused") if ended else None
         stretches = [

@@ -62,8 +62,12 @@ def tokens(usage: Usage) -> str:
     return f"{usage.input_tokens + usage.output_tokens:,}"
 
 
+def dollars(amount: float) -> str:
+    return "<$0.0001" if 0 < amount < 0.00005 else f"${amount:,.4f}"
+
+
 def cost(usage: Usage) -> str:
-    known = f"${usage.known_cost_usd:,.4f}" if not 0 < usage.known_cost_usd < 0.00005 else "<$0.0001"
+    known = dollars(usage.known_cost_usd)
     if usage.unpriced_requests:
         return "cost unknown" if usage.unpriced_requests == usage.requests else f"{known} + unknown"
     return known

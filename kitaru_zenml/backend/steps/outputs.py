@@ -40,3 +40,9 @@ def view(artifact_id: str) -> Any:
             for name in filter(files.exists, ("data.json", "data_v2.json")):
                 return json.loads(files.read(name), parse_constant=str)
         return f"<a {artifact.data_type.import_path}, which ZenML's client can load>"
+
+
+def checksum(artifact_id: str) -> str:
+    """Equal for equal content. It is the id where the materializer computes no hash."""
+    with calling_zenml(f"read artifact {artifact_id}") as zen:
+        return zen.zen_store.get_artifact_version(UUID(artifact_id)).content_hash or artifact_id

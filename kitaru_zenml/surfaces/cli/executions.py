@@ -81,6 +81,19 @@ def logs(exec_id: str, checkpoint: str | None, follow: bool, limit: int | None) 
     return Result(lambda: list(entries), lambda: views.logs(entries))
 
 
+@group.command()
+@click.argument("a")
+@click.argument("b")
+@click.option("--all", "in_full", is_flag=True, help="Show every call, however many there are.")
+@renders
+def diff(a: str, b: str, in_full: bool) -> Result:
+    """Show where two executions part, and how their values, time, tokens and cost differ."""
+    from kitaru_zenml.surfaces.cli import diffs
+
+    found = client().executions.diff(a, b)
+    return Result(found.document, lambda: diffs.show(found, in_full=in_full))
+
+
 @group.command("input")
 @_ID
 @click.option("--value", metavar="JSON", help="The answer.")

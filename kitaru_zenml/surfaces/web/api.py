@@ -61,6 +61,12 @@ def get_logs(using: Using, exec_id: str, checkpoint: str | None = None, limit: i
     return _json([vars(entry) for entry in entries])
 
 
+@router.get("/executions/{exec_id}/diff/{other_id}")
+def diff_executions(using: Using, exec_id: str, other_id: str) -> Response:
+    """How the second execution differs from the first."""
+    return _json(using.client.executions.diff(exec_id, other_id).document())
+
+
 @router.get("/executions/{exec_id}/artifacts")
 def list_artifacts(using: Using, exec_id: str) -> Response:
     return _json([documents.artifact(one) for one in using.client.artifacts.list(exec_id)])

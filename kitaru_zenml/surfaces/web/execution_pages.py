@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
 from kitaru_zenml.engine.status import ExecutionStatus as Status
-from kitaru_zenml.operations import conversations, listings
+from kitaru_zenml.operations import listings
 from kitaru_zenml.operations.timelines import Timeline
 from kitaru_zenml.surfaces.web.axis import Axis
 from kitaru_zenml.surfaces.web.rendering import Typed, render
@@ -28,6 +28,20 @@ def list_executions(
     return render(request, "executions.html", page=found, flow=flow, status=status, statuses=list(Status))
 
 
+@router.get("/diff")
+def show_diff(
+    request: Request,
+    using: Using,
+    of: Annotated[list[str] | None, Query()] = None,
+    newest_first: bool = False,
+    page: Annotated[int, Query(ge=1, le=10**9)] = 1,
+) -> Response:
+    """Without two executions, it asks for them."""
+    chosen = [one.strip() for one in of or () if one.strip()][:: -1 if newest_first else 1]
+    diff = using.client.executions.diff(*chosen) if len(chosen) == 2 else None
+    return render(request, "diff.html", chosen=chosen, diff=diff, page=page)
+
+
 @router.get("/executions/{exec_id}")
 def show_execution(request: Request, exec_id: str) -> Response:
     return render(request, "execution.html", **_overview(exec_id))
@@ -42,9 +56,7 @@ def show_overview(request: Request, exec_id: str) -> Response:
 def show_call(request: Request, exec_id: str, seq: int) -> Response:
     execution = Timeline(exec_id)
     call = execution.call(seq)
-    is_request = call.row.type == "llm_call" or call.row.usage is not None
-    turns = conversations.turns(call.arguments, call.output) if is_request else []
-    return render(request, "call.html", execution=execution, call=call, turns=turns)
+    return render(request, "call.html", execution=execution, call=call, turns=call.conversation)
 
 
 @router.get("/executions/{exec_id}/calls/{seq}/output")

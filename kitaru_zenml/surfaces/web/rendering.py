@@ -13,6 +13,7 @@ from fastapi.responses import HTMLResponse
 
 from kitaru_zenml.operations.models import Execution
 from kitaru_zenml.runtime import notices
+from kitaru_zenml.surfaces import comparisons
 from kitaru_zenml.surfaces.web.forms import Form
 
 
@@ -72,7 +73,7 @@ _templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals.update(url=_url, form_for=Form, example=notices.example)
+_templates.globals.update(url=_url, form_for=Form, example=notices.example, words=comparisons)
 _templates.filters.update(
     as_text=_as_text,
     in_utc=_in_utc,
