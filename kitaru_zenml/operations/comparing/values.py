@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import itertools
 import json
-import os
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -137,8 +136,10 @@ class _Walk:
 
 def _excerpts(path: str, a: str | None, b: str | None) -> Found:
     """From shortly before the first character that differs."""
-    is_long = a and b and max(len(a), len(b)) > MAX_TEXT
-    start = max(len(os.path.commonprefix([a or "", b or ""])) - _LEAD, 0) if is_long else 0
+    start = 0
+    if a and b and max(len(a), len(b)) > MAX_TEXT:
+        alike = next((at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
+        start = max(alike - _LEAD, 0)
     return _cut(path, 0, MAX_TEXT), a and _cut(a, start, MAX_TEXT), b and _cut(b, start, MAX_TEXT)
 
 

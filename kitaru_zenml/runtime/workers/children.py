@@ -21,7 +21,7 @@ from kitaru_zenml.runtime.launching.launch import Launch
 from kitaru_zenml.runtime.launching.programs import Program
 from kitaru_zenml.runtime.steering import recovery
 from kitaru_zenml.runtime.steering.standing import Action
-from kitaru_zenml.runtime.workers import shutdown, spare
+from kitaru_zenml.runtime.workers import shutdown, spare, tracing
 
 _START_UP = 60.0
 # Not `-m`, since the classes of a notebook's flow would then take that module for their own.
@@ -102,6 +102,7 @@ def pack(program: Program) -> bytes:
 
 def _hand_over(run: Run, action: Action, launch: Launch, writer: Writer | None) -> list[str]:
     run.journal.expect_worker(_START_UP)
+    tracing.hand_over(run.journal)
     if writer:
         writer.close()
     return [launch.python, "-P", "-c", _CHILD, action, run.id]

@@ -17,7 +17,7 @@ from kitaru_zenml.runtime.launching.launch import Launch
 from kitaru_zenml.runtime.launching.programs import Program
 from kitaru_zenml.runtime.steering import standing
 from kitaru_zenml.runtime.steering.standing import Action
-from kitaru_zenml.runtime.workers import children, remote, threads, worker
+from kitaru_zenml.runtime.workers import children, remote, threads, tracing, worker
 
 # "shared": the caller's process has other work, so its folder and environment stay as they are.
 # "dedicated": it exists for this alone. "detached": a new process, which the caller does not wait for.
@@ -41,6 +41,7 @@ def run_worker(
     """
     launch, needs = Launch.of(history), needs_of(run, history, action)
     if not run.is_local:
+        tracing.hand_over(run.journal)
         remote.submit(run, action, writer)
         return None
     if process == "detached":

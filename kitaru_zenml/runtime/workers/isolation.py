@@ -27,7 +27,7 @@ from kitaru_zenml.engine.values import Modules, Unstorable, view
 from kitaru_zenml.errors import KitaruRuntimeError, KitaruUsageError
 from kitaru_zenml.runtime.launching import launch, programs
 from kitaru_zenml.runtime.launching.launch import Launch
-from kitaru_zenml.runtime.workers import dispatch, logs, worker
+from kitaru_zenml.runtime.workers import dispatch, logs, tracing, worker
 
 
 def available() -> Launcher | None:
@@ -47,6 +47,7 @@ def run_in_job(
     using.wait_for_earlier(call)
     if not _has_ended(journal.read() if journal.exists() else [], seen):
         _prepare(journal, call, function, named)
+        tracing.hand_over(journal)
         parameters = {"call": entry.key, "arguments": view(entry.claim.payload())}
         settings = using.settings_for_job(settings)
         try:
@@ -71,7 +72,8 @@ def job(call: str, arguments: dict[str, Any]) -> None:
     """What the job runs. `arguments` is there for ZenML to show. Step runs hold this function's path."""
     run = launcher.run_of_this_step()
     launch.become_job()
-    with worker.own_when_free(_journal(run, call)) as writer:
+    journal = _journal(run, call)
+    with worker.own_when_free(journal) as writer:
         history = History(writer.records)
         launched, needs = Launch.of(history), dispatch.needs_of(run, history, "resume")
         dispatch.restore(launched, needs, "resume")
@@ -85,7 +87,10 @@ def job(call: str, arguments: dict[str, Any]) -> None:
             cache=StoreCache(storage.folder(run.store, f"cache/{run.project}"), run.journal.files),
             masks=needs.masks(),
         )
-        with logs.recording(writer, execution.masks):
+        with (
+            tracing.working(run, journal, history, execution.masks.known) as execution.around_attempt,
+            logs.recording(writer, execution.masks),
+        ):
             ending = run_flow(execution, functools.partial(_call, execution, call))
     if ending.status != "completed":
         assert history.end

@@ -15,7 +15,7 @@ from kitaru_zenml.engine.signals import Halted, Signal
 from kitaru_zenml.errors import KitaruBackendError, KitaruRuntimeError
 from kitaru_zenml.runtime.steering import recovery
 from kitaru_zenml.runtime.steering.standing import Action
-from kitaru_zenml.runtime.workers import shutdown
+from kitaru_zenml.runtime.workers import shutdown, tracing
 
 _LEASE = "If its store is down, the execution shows as running for up to half a minute more."
 
@@ -79,3 +79,4 @@ class Shift:
             recovery.say_stopped(self._run, self.action, cause)
         if self.writer:
             self.writer.close()  # or the next worker would have to wait for the lease to run out
+        tracing.let_go(self._run.id)

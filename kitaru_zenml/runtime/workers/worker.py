@@ -39,7 +39,7 @@ from kitaru_zenml.runtime.launching.programs import Program
 from kitaru_zenml.runtime.steering import standing, starts
 from kitaru_zenml.runtime.steering.standing import Action
 from kitaru_zenml.runtime.typed_json import abridged
-from kitaru_zenml.runtime.workers import logs
+from kitaru_zenml.runtime.workers import logs, tracing
 from kitaru_zenml.runtime.workers.shifts import Shift
 
 # What keeps today's code from continuing a journal. None of it is the execution's fault.
@@ -157,6 +157,7 @@ class _Worker:
         if self._action == "retry":
             self._record("retry", {})
         with (
+            tracing.working(run, run.journal, history, self._masks.known, self._action) as around_attempt,
             self._publisher,
             native_steps.allowed(run, self._publisher.drain),
             logs.recording(self._writer, self._masks) as recorder,
@@ -164,6 +165,7 @@ class _Worker:
             while True:
                 execution = self._execution(codec)
                 execution.observers += [self._publisher, recorder, notices.Progress()]
+                execution.around_attempt = around_attempt
                 with self._shift.running(execution):
                     ending = run_flow(execution, call)
                 retriable = ending.status == "failed" and isinstance(ending.error, Exception)
