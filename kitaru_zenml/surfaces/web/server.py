@@ -55,8 +55,11 @@ def serve(
 
 def _listen(host: str, port: int) -> socket.socket:
     try:
-        return socket.create_server((host, port))
+        listener = socket.create_server((host, port))
     except OSError as error:
         raise KitaruUsageError(
             f"Cannot listen on {host}:{port}: {error.strerror}. Try another --port."
         ) from None
+    # asyncio sets this only on sockets of its own. Without it a reply's body waits 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
