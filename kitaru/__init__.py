@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from kitaru import config as config
     from kitaru import errors as errors
     from kitaru import memory as memory
+    from kitaru import testing as testing
     from kitaru.adapters.pydantic_ai import llm as llm
     from kitaru_zenml.authoring.checkpoints import checkpoint as checkpoint
     from kitaru_zenml.authoring.config import configure as configure
@@ -26,9 +27,9 @@ if TYPE_CHECKING:
     from kitaru_zenml.authoring.values import uuid4 as uuid4
     from kitaru_zenml.authoring.waits import sleep as sleep
     from kitaru_zenml.authoring.waits import wait as wait
-    from kitaru_zenml.backend.secrets import Secret as Secret
     from kitaru_zenml.engine.futures import Future as Future
     from kitaru_zenml.engine.gates import PendingWait as PendingWait
+    from kitaru_zenml.engine.secret import Secret as Secret
     from kitaru_zenml.engine.status import ExecutionStatus as ExecutionStatus
     from kitaru_zenml.engine.usage import Usage as Usage
     from kitaru_zenml.errors import *  # noqa: F403
@@ -55,9 +56,9 @@ _NAMES = {
     "authoring.secrets": "create_secret delete_secret get_secret list_secrets",
     "authoring.values": "current_execution_id idempotency_key now random uuid4",
     "authoring.waits": "sleep wait",
-    "backend.secrets": "Secret",
     "engine.futures": "Future",
     "engine.gates": "PendingWait",
+    "engine.secret": "Secret",
     "engine.status": "ExecutionStatus",
     "engine.usage": "Usage",
     "operations.client": "KitaruClient",
@@ -69,7 +70,7 @@ _NAMES = {
 }
 _HOMES = {name: f"kitaru_zenml.{module}" for module, names in _NAMES.items() for name in names.split()}
 _HOMES["llm"] = "kitaru.adapters.pydantic_ai"
-_SUBMODULES = ("config", "errors", "memory")
+_SUBMODULES = ("config", "errors", "memory", "testing")
 
 if not TYPE_CHECKING:
     __all__ = [name for name in _HOMES if name != "llm"] + ["memory"]  # `llm` needs an extra

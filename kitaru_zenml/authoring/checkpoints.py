@@ -13,7 +13,7 @@ from typing import Any, Concatenate, Generic, Literal, ParamSpec, Self, TypeVar,
 
 from kitaru_zenml.authoring import options
 from kitaru_zenml.authoring.functions import Decorated
-from kitaru_zenml.engine import futures, scopes, tasks
+from kitaru_zenml.engine import futures, offline, scopes, tasks
 from kitaru_zenml.engine.calls import Call, Policy
 from kitaru_zenml.engine.definitions import define
 from kitaru_zenml.engine.futures import Future, Futures
@@ -126,6 +126,8 @@ class Checkpoint(Decorated, Generic[P, R]):
         return call, body
 
     def _in_job(self, settings: dict[str, Any], named: dict[str, Any]) -> Callable[[Call], Any] | None:
+        if offline.current(self._title):
+            return None
         from kitaru_zenml.runtime.workers import isolation  # ZenML takes seconds to import
 
         launcher = isolation.available()

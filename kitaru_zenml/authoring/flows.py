@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, Ty
 
 from kitaru_zenml.authoring import config, options
 from kitaru_zenml.authoring.functions import Decorated
-from kitaru_zenml.engine import scopes
+from kitaru_zenml.engine import offline, scopes
 from kitaru_zenml.engine.values import stop_if_importing
 from kitaru_zenml.errors import KitaruContextError, KitaruUsageError
 from kitaru_zenml.runtime.launching import programs
@@ -35,10 +35,10 @@ class Flow(Decorated, Generic[P, R]):
     ) -> None:
         super().__init__(function)
         self._options = run_options
-        self._program = Program(function, self._name, retries, allow_pickle)
+        self.program = Program(function, self._name, retries, allow_pickle)
         # Under its name there may be this object, a decorator around it, or the bare function.
         for holder in (self, getattr(function, "__func__", function)):
-            setattr(holder, programs.ATTRIBUTE, self._program)
+            setattr(holder, programs.ATTRIBUTE, self.program)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         """Inside another flow, run as a part of it."""
@@ -104,6 +104,9 @@ class Flow(Decorated, Generic[P, R]):
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self._bound_to(instance)
 
+    def named_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        return dict(self._bind(args, kwargs).arguments)
+
     def _launcher(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[[bool], FlowHandle[Any]]:
         stop_if_importing()
         scope = scopes.active.get()
@@ -113,15 +116,16 @@ class Flow(Decorated, Generic[P, R]):
                 f"Call {self.__name__}(...) to make it a part of this flow, or start it in a checkpoint."
             )
         scopes.mark_launcher()
+        offline.forbid(f"To start {self.__name__}")
         own = self._signature.parameters
         given = {name: kwargs.pop(name) for name in ("stack", "image") if name in kwargs and name not in own}
         chosen = self.with_options(**given)._options.over(config.defaults())
-        arguments = dict(self._bind(args, kwargs).arguments)
+        arguments = self.named_arguments(args, kwargs)
 
         def launch(background: bool) -> FlowHandle[Any]:
             from kitaru_zenml.authoring import handles  # ZenML takes seconds to import
 
-            return handles.launch(self._program, arguments, chosen, background)
+            return handles.launch(self.program, arguments, chosen, background)
 
         return launch
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from kitaru_zenml.authoring import config
 from kitaru_zenml.engine import calls, scopes
 from kitaru_zenml.errors import KitaruStateError
+from kitaru_zenml.runtime import stand_ins
 from kitaru_zenml.runtime.launching import launch
 from kitaru_zenml.runtime.memories import memory_scopes
 from kitaru_zenml.runtime.memories.memory_models import (
@@ -19,10 +20,8 @@ from kitaru_zenml.runtime.memories.memory_models import (
     check_name,
     check_version,
 )
+from kitaru_zenml.runtime.memories.memory_rules import Caller, MemoryRules
 from kitaru_zenml.runtime.tracebacks import users_frames
-
-if TYPE_CHECKING:
-    from kitaru_zenml.runtime.memories.memory import Memory
 
 T = TypeVar("T")
 
@@ -70,15 +69,13 @@ def delete(key: str) -> MemoryEntry | None:
     return _use("delete", lambda memory: memory.delete(key), key=key)
 
 
-def _use(verb: str, action: Callable[[Memory], T], **named: Any) -> T:
-    from kitaru_zenml.runtime.memories.memory import Caller, Memory  # ZenML takes seconds to import
-
+def _use(verb: str, action: Callable[[MemoryRules], T], **named: Any) -> T:
     scope = scopes.current(f"kitaru.memory.{verb}()")
     chosen = memory_scopes.configured()
     if scope is None:
         if chosen is None:
             raise KitaruStateError('Outside a flow, memory needs a scope: memory.configure(scope="NAME").')
-        return action(Memory(chosen, stack=config.defaults().stack))
+        return action(_open(chosen, None))
     execution = scope.execution
     where = chosen or MemoryScope("flow", None)
     if where == ("execution", execution.id):  # a replay has another id, and must make the same call
@@ -86,4 +83,12 @@ def _use(verb: str, action: Callable[[Memory], T], **named: Any) -> T:
     arguments = execution.arguments(named | {"scope": where.name, "scope_type": where.type})
     entry = execution.claim(scope, "value", f"kitaru.memory.{verb}", arguments)
     caller = Caller(execution, [entry.key, *(call.key for call in memory_scopes.enclosing_calls(scope))])
-    return cast(T, calls.Call(scope, entry).run(lambda: action(Memory(where, caller))))
+    return cast(T, calls.Call(scope, entry).run(lambda: action(_open(where, caller))))
+
+
+def _open(where: MemoryScope, caller: Caller | None) -> MemoryRules:
+    if caller and (store := stand_ins.current("kitaru.memory")):
+        return store.memory(where, caller)
+    from kitaru_zenml.runtime.memories.memory import Memory  # ZenML takes seconds to import
+
+    return Memory(where, caller) if caller else Memory(where, stack=config.defaults().stack)

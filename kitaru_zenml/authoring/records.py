@@ -12,6 +12,7 @@ from kitaru_zenml.engine import scopes
 from kitaru_zenml.engine.calls import Call, cannot_store
 from kitaru_zenml.engine.values import Unstorable, view
 from kitaru_zenml.errors import KitaruUsageError
+from kitaru_zenml.runtime import stand_ins
 
 # The names that Kitaru itself gives to ZenML's metadata.
 _RESERVED = ("arguments", "result", "usage")
@@ -66,6 +67,8 @@ def load(exec_id: str, name: str) -> Any:
     """The newest artifact of this name in an execution. In a flow, a resume gets the same value."""
 
     def fetch() -> Any:
+        if store := stand_ins.current("kitaru.load()"):
+            return store.artifact(str(exec_id), name)
         from kitaru_zenml.backend.executions import runs  # ZenML takes seconds to import
         from kitaru_zenml.runtime.steering import artifacts, control
 

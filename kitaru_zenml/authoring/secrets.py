@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 
-from kitaru_zenml.backend import secrets
-from kitaru_zenml.backend.secrets import Secret
-from kitaru_zenml.engine import scopes
+from kitaru_zenml.engine import offline, scopes
+from kitaru_zenml.engine.secret import Secret
 from kitaru_zenml.engine.values.containers import is_text
 from kitaru_zenml.errors import KitaruUsageError
+from kitaru_zenml.runtime import stand_ins
 from kitaru_zenml.runtime.launching.images import VARIABLE_NAME
 
 _NAME = re.compile(r"[\w][\w.-]{0,199}")
@@ -18,7 +18,12 @@ _MAX_SIZE = 32_000
 
 def get_secret(name_or_id: str) -> Secret:
     """Read a secret. In a flow, its values are masked from then on."""
-    secret = secrets.readable(name_or_id)
+    if store := stand_ins.current("kitaru.get_secret()"):
+        secret = store.secret(name_or_id)
+    else:
+        from kitaru_zenml.backend import secrets  # ZenML takes seconds to import
+
+        secret = secrets.readable(name_or_id)
     if scope := scopes.active.get():
         scope.execution.masks.known.add(secret.values.values())
     return secret
@@ -42,12 +47,21 @@ def create_secret(name: str, values: dict[str, str], *, private: bool = False) -
             )
     if len(ascii(values)) > _MAX_SIZE:
         raise KitaruUsageError(f"A secret holds at most {_MAX_SIZE:,} characters.")
+    offline.forbid("kitaru.create_secret()")
+    from kitaru_zenml.backend import secrets
+
     return secrets.put(name, values, private=private)
 
 
 def list_secrets() -> list[Secret]:
+    offline.forbid("kitaru.list_secrets()")
+    from kitaru_zenml.backend import secrets
+
     return secrets.newest_first()
 
 
 def delete_secret(name_or_id: str) -> Secret:
+    offline.forbid("kitaru.delete_secret()")
+    from kitaru_zenml.backend import secrets
+
     return secrets.delete(name_or_id)

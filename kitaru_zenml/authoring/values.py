@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import random as _random
+import time
 import uuid
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -16,7 +17,10 @@ T = TypeVar("T")
 
 def now() -> datetime:
     """The time, in UTC."""
-    return recorded("now", lambda: datetime.now(UTC))
+    scope = scopes.active.get()
+    return recorded(
+        "now", lambda: datetime.fromtimestamp((scope.execution.clock if scope else time.time)(), UTC)
+    )
 
 
 def uuid4() -> uuid.UUID:

@@ -24,7 +24,7 @@ from zenml.utils.io_utils import get_global_config_directory
 
 from kitaru_zenml.backend import database, internals
 from kitaru_zenml.backend.plugin import flavor, installation
-from kitaru_zenml.engine import collector, failures, scopes
+from kitaru_zenml.engine import collector, failures, offline, scopes
 from kitaru_zenml.errors import KitaruBackendError, KitaruError, KitaruNotFoundError, KitaruUsageError
 
 SERVER_URL = "KITARU_SERVER_URL"
@@ -60,6 +60,7 @@ def quiet() -> Iterator[None]:
 @contextmanager
 def calling_zenml(purpose: str) -> Iterator[Client]:
     """Give ZenML's client, and say what was being done if it fails."""
+    offline.forbid(f"To {purpose}")
     try:
         # In a flow an error would be recorded as a call's failure, so there it is better to wait.
         with quiet(), internals.in_a_hurry(scopes.active.get() is None):

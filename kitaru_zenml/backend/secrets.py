@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from uuid import UUID
 
 from zenml.client import Client
@@ -10,24 +9,8 @@ from zenml.models import SecretResponse, StackResponse
 from zenml.utils.pagination_utils import depaginate
 
 from kitaru_zenml.backend.connection import calling_zenml
+from kitaru_zenml.engine.secret import Secret
 from kitaru_zenml.errors import KitaruBackendError, KitaruNotFoundError
-
-
-@dataclass(frozen=True)
-class Secret:
-    name: str
-    id: str
-    private: bool
-    keys: list[str]
-    # Those that the caller may read.
-    values: dict[str, str] = field(repr=False)
-
-    @property
-    def has_missing_values(self) -> bool:
-        return len(self.values) < len(self.keys)
-
-    def get(self, key: str, default: str | None = None) -> str | None:
-        return self.values.get(key, default)
 
 
 def find(name_or_id: str | UUID) -> Secret:

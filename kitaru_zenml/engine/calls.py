@@ -99,7 +99,7 @@ class Call:
             # Even if the call has just finished: what counts is that the flow never saw its result.
             if not (execution.signal or execution.cancelled or self.scope.call):
                 # No timeout that has fired can be longer than this worker's life.
-                execution.record("given_up", {"key": entry.key, "after": execution.clock() - execution.began})
+                execution.record("given_up", {"key": entry.key, "after": time.monotonic() - execution.began})
             raise
 
     async def _settle_async(self, body: Callable[[], Awaitable[Any]]) -> None:
@@ -152,7 +152,10 @@ class Call:
             yield 0
             if not self.is_settled:
                 backoff = self._policy.backoff(entry.failures)
-                yield from self.pauses(time.monotonic() + backoff, time.monotonic)
+                if execution.skip:
+                    execution.skip(backoff)
+                else:
+                    yield from self.pauses(time.monotonic() + backoff, time.monotonic)
 
     def pauses(self, until: float, clock: Callable[[], float]) -> Iterator[float]:
         """A wait, in slices, so that a cancel or a signal ends it early."""

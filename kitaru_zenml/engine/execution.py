@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import _thread
 import asyncio
+import hashlib
+import math
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from contextlib import nullcontext, suppress
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from kitaru_zenml.engine import divergence, failures, scopes
 from kitaru_zenml.engine.arguments import Arguments, Lineage
@@ -23,6 +25,8 @@ from kitaru_zenml.engine.signals import Cancelled, Halted, Overrun, Suspended
 from kitaru_zenml.engine.values import Codec
 from kitaru_zenml.errors import KitaruDivergenceError, KitaruError, KitaruLimitError, KitaruSerializationError
 
+T = TypeVar("T")
+
 MAX_CALLS = 100_000
 # Well inside Python's own limit, which could strike between two steps of a commit.
 MAX_NESTING = 64
@@ -31,6 +35,11 @@ _EMPTY: tuple[object, ...] = (None, (), {})
 
 
 class Execution:
+    # Whether the flow is only being held against its record, so that nothing outside it may change.
+    is_rehearsal = False
+    # Whether values in that record were masked after their fingerprints were taken.
+    is_masked = False
+
     def __init__(
         self,
         exec_id: str,
@@ -68,7 +77,10 @@ class Execution:
         # Which call raised an exception, and which calls the flow made while it was handling one.
         self.raised = failures.Marks()
         self.handled = failures.Marks()
-        self.began = clock()
+        # In real time, as asyncio's timeouts are, whatever the clock is.
+        self.began = time.monotonic()
+        # Moves a test's clock on, in place of a wait.
+        self.skip: Callable[[float], None] | None = None
         # A flow that is started in an `except` block sees that block's exception all along.
         self._callers_error = sys.exception()
         self._writer = writer
@@ -93,15 +105,15 @@ class Execution:
             if error is not None:
                 self.handled.add(error, key, scope.parent)
             place = scope.next_place(label)
-            if entry := self.history.calls.get(key):
-                self.expected.made(scope.path, key)
+            if entry := self._recorded(scope, key, label, arguments, details.get("sent")):
+                self.expected.made(scope.path, entry.key)
                 return entry
             self.admit(scope)
             self._keep_limits(scope, label)
             # A cancel may unwind a branch before it has made all its recorded calls again.
             held = not (details.get("soft") or self.cancelled)
             if held and (expected := self.expected.instead_of(scope.path, label, arguments.fingerprint)):
-                self.diverge(expected, divergence.show_call(label, arguments.summary))
+                self._diverge_at(expected, label, arguments, details.get("sent"))
             fields = {
                 "key": key,
                 "kind": kind,
@@ -168,6 +180,22 @@ class Execution:
             self.record("define", definition, sync=False)
         return identifier
 
+    def keep(self, value: Any, identifier: str | None = None, limit: float = math.inf) -> str:
+        """Record a value that calls refer to, such as a model's instructions, once, and give its id."""
+        data = self.masks.known.data(Codec(self.codec.modules).argument(value).data)
+        if len(data) > limit:
+            data = b'"(too large to record)"'
+        identifier = identifier or hashlib.sha256(data).hexdigest()[:16]
+        if identifier not in self.history.contents:
+            self.record("content", {"id": identifier}, data, sync=False)
+        return identifier
+
+    def as_branch(
+        self, scope: Scope, loop: asyncio.BaseEventLoop, work: Coroutine[Any, Any, T]
+    ) -> Coroutine[Any, Any, T]:
+        """What a task that starts with this scope is to run."""
+        return work
+
     def causes(self, error: BaseException, scope: Scope) -> list[str]:
         """The failed calls of a body that `error` ended: those behind it, and those that it left unread."""
         submitted = list(scope.futures.items())
@@ -206,6 +234,12 @@ class Execution:
             if self.signal is None or (pausing and not isinstance(signal, Suspended)):
                 self.signal = signal
         raise self.signal.with_traceback(None)
+
+    def _recorded(self, scope: Scope, key: str, label: str, arguments: Arguments, sent: Any) -> Entry | None:
+        return self.history.calls.get(key)
+
+    def _diverge_at(self, expected: Entry, label: str, arguments: Arguments, sent: Any) -> NoReturn:
+        self.diverge(expected, divergence.show_call(label, arguments.summary))
 
     def _keep_limits(self, scope: Scope, label: str) -> None:
         if len(self.history.calls) >= MAX_CALLS and not self.cancelled:

@@ -113,8 +113,11 @@ def sleep(scope: Scope, seconds: float) -> None:
         if entry.details["until"] - execution.clock() > SHORT_SLEEP:
             _refuse_if_cancelling(scope)
             execution.stop(Suspended(entry))
-        for pause in call.pauses(entry.details["until"], execution.clock):
-            time.sleep(pause)
+        if execution.skip:
+            execution.skip(max(entry.details["until"] - execution.clock(), 0))
+        else:
+            for pause in call.pauses(entry.details["until"], execution.clock):
+                time.sleep(pause)
         call.succeed(None)
 
 

@@ -6,7 +6,8 @@ import asyncio
 import contextvars
 import functools
 import heapq
-from collections.abc import Coroutine
+import sys
+from collections.abc import Collection, Coroutine, Iterable
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -23,6 +24,8 @@ T = TypeVar("T")
 
 # Turns of the loop that let a result pass through `wait`, `wait_for` or `as_completed` to its reader.
 _SETTLING_TURNS = 12
+# Before Python 3.13, and since.
+_AS_COMPLETED = ("as_completed", "_AsCompletedIterator.__init__")
 
 
 class TaskTree:
@@ -77,6 +80,7 @@ def scope_new_tasks() -> None:
             return original(loop, coro, **options)
         scope = parent.branch(getattr(coro, "__qualname__", "task"))
         scope.exempt = parent.execution.is_cleanup(parent)
+        coro = parent.execution.as_branch(scope, loop, coro)
         if scope.tree and loop.is_running():
             scope.tree.has_branches = True
         else:
@@ -88,6 +92,15 @@ def scope_new_tasks() -> None:
         return original(loop, coro, **options)
 
     asyncio.BaseEventLoop.create_task = create_task  # type: ignore[method-assign,assignment]
+    # Not a wrapper of `as_completed`, which a flow's module may have imported by now.
+    vars(asyncio.tasks)["set"] = _set_for_asyncio
+
+
+def _set_for_asyncio(items: Iterable[T] = ()) -> Collection[T]:
+    """`as_completed` starts its coroutines in a set's order, which would number their scopes by chance."""
+    if scopes.active.get() and sys._getframe(1).f_code.co_qualname in _AS_COMPLETED:
+        return dict.fromkeys(items)
+    return set(items)
 
 
 def _report_unless_signal(loop: asyncio.AbstractEventLoop, report: dict[str, Any]) -> None:

@@ -13,14 +13,13 @@ from kitaru_zenml.backend.steps import outputs
 from kitaru_zenml.engine.gates import PendingWait
 from kitaru_zenml.engine.history import STEP_KINDS, Entry, History
 from kitaru_zenml.engine.journal import Record
+from kitaru_zenml.engine.status import CALL_STATUSES
 from kitaru_zenml.engine.status import ExecutionStatus as Status
 from kitaru_zenml.engine.usage import Usage
 from kitaru_zenml.engine.values import view
 from kitaru_zenml.errors import KitaruJournalError
 from kitaru_zenml.runtime.steering import answers, artifacts, control
 from kitaru_zenml.runtime.steering.artifacts import ArtifactRef
-
-_CALL_STATUSES = {"done": "completed", "failed": "failed", "abandoned": "cancelled"}
 
 
 @dataclass(frozen=True)
@@ -195,7 +194,7 @@ class Execution:
 
     def _status_of(self, entry: Entry) -> str:
         if entry.attempts and (entry.outcome or self.status != Status.RUNNING):
-            return _CALL_STATUSES[entry.attempts[-1].kind]
+            return CALL_STATUSES[entry.attempts[-1].kind]
         return {Status.RUNNING: "running", Status.CANCELLED: "cancelled"}.get(self.status, "interrupted")
 
     def _call(self, history: History, entry: Entry) -> CheckpointCall:

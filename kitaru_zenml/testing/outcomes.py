@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Generic, TypeVar, cast
@@ -10,6 +11,8 @@ from typing import Any, Generic, TypeVar, cast
 from kitaru_zenml.engine.flows import Ending
 from kitaru_zenml.engine.gates import PendingWait
 from kitaru_zenml.engine.history import STEP_KINDS, Entry, History
+from kitaru_zenml.engine.journal import Record
+from kitaru_zenml.engine.status import CALL_STATUSES
 from kitaru_zenml.engine.status import ExecutionStatus as Status
 from kitaru_zenml.engine.usage import Usage
 from kitaru_zenml.engine.values import Codec, view
@@ -25,6 +28,8 @@ class CallOutcome:
     name: str
     # The name without the number that tells repeated calls apart.
     checkpoint: str
+    # "completed", "failed", "cancelled", or "interrupted" if the flow stopped first.
+    status: str
     # As plain JSON, with large ones cut short.
     arguments: dict[str, Any]
     value: Any
@@ -36,6 +41,9 @@ class CallOutcome:
     reused: str | None
     # What its body gave to `kitaru.log`.
     metadata: dict[str, Any]
+    # In a replay of an export: whether its body ran, and the value or the exception that the export has.
+    is_live: bool = False
+    recorded: Any = None
 
 
 @dataclass(frozen=True)
@@ -54,7 +62,17 @@ class GateOutcome:
 class Outcome(Generic[T]):
     """An execution that has run in memory."""
 
-    def __init__(self, exec_id: str, history: History, codec: Codec, ending: Ending) -> None:
+    def __init__(
+        self,
+        exec_id: str,
+        history: History,
+        codec: Codec,
+        ending: Ending,
+        recorded: Mapping[str, Record] | None = None,
+        live: Collection[str] = (),
+    ) -> None:
+        self._recorded = recorded or {}
+        self._live = live
         self.exec_id = exec_id
         self.status = Status(ending.status)
         self.exception = ending.error
@@ -79,7 +97,9 @@ class Outcome(Generic[T]):
                 self.exec_id,
             )
         if self.status != Status.COMPLETED or self._history.end is None:
-            raise KitaruExecutionError(f"The flow has no result: it is {self.status}.", self.exec_id, self.status)
+            raise KitaruExecutionError(
+                f"The flow has no result: it is {self.status}.", self.exec_id, self.status
+            )
         return cast(T, self._codec.decode(self._history.end.payload()))
 
     @property
@@ -134,9 +154,11 @@ class Outcome(Generic[T]):
     def _call(self, entry: Entry) -> CallOutcome:
         last = entry.attempts[-1].fields if entry.attempts else {}
         parent = self._history.calls.get(entry.details.get("parent", ""))
+        recorded = self._recorded[entry.key].payload() if entry.key in self._recorded else b""
         return CallOutcome(
             name=entry.name,
             checkpoint=entry.details["label"],
+            status=CALL_STATUSES[entry.attempts[-1].kind] if entry.attempts else "interrupted",
             arguments=view(entry.claim.payload()),
             value=self._last(entry, "done"),
             error=self._last(entry, "failed"),
@@ -144,6 +166,8 @@ class Outcome(Generic[T]):
             parent=parent.name if parent else None,
             reused=last.get("reused"),
             metadata=last.get("metadata", {}),
+            is_live=entry.key in self._live,
+            recorded=self._codec.decode(recorded) if recorded else None,
         )
 
     def _gate(self, entry: Entry) -> GateOutcome:

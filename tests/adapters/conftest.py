@@ -10,7 +10,7 @@ _ENGINE = runpy.run_path(str(Path(__file__).parents[1] / "engine" / "conftest.py
 
 @pytest.fixture
 def engine(tmp_path):
-    return _ENGINE["Harness"](tmp_path / "execution", _ENGINE["Cache"]())
+    return _ENGINE["Harness"](tmp_path / "execution")
 
 
 @pytest.fixture

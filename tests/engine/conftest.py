@@ -7,25 +7,20 @@ from collections import Counter
 import pytest
 
 from kitaru import checkpoint
-from kitaru_zenml.engine import forks, gates
-from kitaru_zenml.engine.execution import Execution
-from kitaru_zenml.engine.flows import run_flow
+from kitaru_zenml.engine import forks
 from kitaru_zenml.engine.history import History
 from kitaru_zenml.engine.host import Reply
 from kitaru_zenml.engine.journal import LocalJournal
 from kitaru_zenml.engine.values import Codec, Modules
-
-
-class Cache(dict):
-    put = dict.__setitem__
+from kitaru_zenml.testing.runner import MemoryCache, Runner
 
 
 class Harness:
     """One execution. Each `run` is a new worker, which knows only what the journal holds."""
 
-    def __init__(self, folder, cache):
+    def __init__(self, folder, cache=None):
         self.folder = folder
-        self.cache = cache
+        self.cache = MemoryCache() if cache is None else cache
         self.journal = LocalJournal(str(folder))
         self.codec = Codec(Modules())
         self.replies = {}
@@ -52,20 +47,10 @@ class Harness:
         return time.time() + self.skipped
 
     def run(self, flow):
+        runner = Runner(self.folder.name, self.journal, self.codec, self.clock, self.cache, self.replies)
+        runner.prepare = lambda execution: setattr(self, "execution", execution)
         with self.journal.own() as self.writer:
-            self.execution = Execution(
-                self.folder.name,
-                self.writer,
-                History(self.writer.records),
-                self.codec,
-                replies=lambda asked: self.replies.get(asked.fields["condition"]),
-                cache=self.cache,
-                clock=self.clock,
-            )
-            self.ending = run_flow(self.execution, flow)
-            gate = self.ending.waiting
-            if gate and gate.kind == "gate" and not gate.asked:
-                self.execution.record("asked", gates.asking(gate, self.clock()))
+            self.ending = runner.run_once(self.writer, History(self.writer.records), flow)
         return self.ending.status
 
     def answer(self, flow, value=True, *, expired=False):
@@ -131,7 +116,7 @@ class Effects(list):
 
 @pytest.fixture
 def engine(tmp_path):
-    return Harness(tmp_path / "execution", Cache())
+    return Harness(tmp_path / "execution")
 
 
 @pytest.fixture

@@ -45,6 +45,19 @@ def test_results_complete_in_their_recorded_order(engine, fx, submitted):
     assert (engine.result[0], len(fx)) == (["did b", "did c", "did a"], 3)
 
 
+def test_as_completed_starts_its_branches_in_the_order_given(engine, fx):
+    async def branch(what):
+        return await fx.ado(what)
+
+    async def flow():
+        results = [await next_one for next_one in asyncio.as_completed(map(branch, range(20)))]
+        return len(results), wait()
+
+    engine.run(flow)
+    engine.answer(flow)
+    assert (engine.result, fx) == ((20, True), list(range(20)))
+
+
 def test_a_race_keeps_its_winner_when_the_loser_runs_again(engine, fx):
     async def flow():
         tasks = [asyncio.create_task(fx.ado(what)) for what in ("slow", "fast")]

@@ -19,10 +19,10 @@ CAPPED = f"""
 import functools, resource, sys
 from pathlib import Path
 sys.path.insert(0, {__file__!r}.rpartition("/")[0])
-from conftest import Cache, Harness
+from conftest import Harness
 from kitaru import checkpoint
 
-engine, ran = Harness(Path(sys.argv[1]), Cache()), []
+engine, ran = Harness(Path(sys.argv[1])), []
 
 @checkpoint(retries=3, retry_delay=0)
 def make():

@@ -70,6 +70,9 @@ class Transcript:
         recorded = self._task.result()
         lines = recorded["calls"]
         self._positions = self._positions or {line["call"]: index for index, line in enumerate(lines)}
+        if identity not in self._positions and self._execution.is_masked:
+            alike = (call for call in self._positions if call.startswith(f"{unit.key}/{unit.label}/"))
+            identity = next(alike, identity)
         if identity not in self._positions:
             if recorded["interrupted"]:
                 return None
@@ -112,4 +115,7 @@ class Transcript:
                     raise
             finally:
                 scopes.active.reset(token)
-            await asyncio.sleep(policy.backoff(failures))
+            if self._execution.skip:
+                self._execution.skip(policy.backoff(failures))
+            else:
+                await asyncio.sleep(policy.backoff(failures))

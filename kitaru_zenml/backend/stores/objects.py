@@ -21,6 +21,7 @@ from zenml.materializers.materializer_registry import materializer_registry
 
 from kitaru_zenml.engine.journal import Files, LocalFiles, shapes
 from kitaru_zenml.engine.values import Modules, Unstorable, foreign_references
+from kitaru_zenml.engine.values.foreign import not_data
 from kitaru_zenml.errors import KitaruSerializationError
 
 _NO_PICKLE = "it would take pickle, which can run any code. `allow_pickle=True` on the flow permits that"
@@ -46,7 +47,7 @@ class Objects:
         self._allow_pickle = allow_pickle
 
     def save(self, value: Any) -> Any:
-        materializer = _materializer_for(type(value), self._allow_pickle)
+        materializer = materializer_for(type(value), self._allow_pickle)
         name = uuid.uuid4().hex
         return {
             "type": Modules.name_of(type(value)),
@@ -58,15 +59,15 @@ class Objects:
     def digest(self, value: Any) -> str:
         name = uuid.uuid4().hex
         try:
-            checksums = self._write(_materializer_for(type(value), False), value, name, durably=False)
+            checksums = self._write(materializer_for(type(value), False), value, name, durably=False)
         finally:
             self._files.remove(f"objects/{name}")
-        return _checksum(repr(sorted(checksums.items())).encode())
+        return checksum(repr(sorted(checksums.items())).encode())
 
     def load(self, reference: Any) -> Any:
-        folder = self._files.under(_folder_of(reference))
-        for path, checksum in reference["files"].items():
-            if _checksum(folder.read(path)) != checksum:
+        folder = self._files.under(folder_of(reference))
+        for path, expected in reference["files"].items():
+            if checksum(folder.read(path)) != expected:
                 raise KitaruSerializationError(f"The stored file {folder.uri}/{path} is damaged.")
         kind, materializer = (self._modules.find(reference[name]) for name in ("type", "materializer"))
         if not (isinstance(materializer, type) and issubclass(materializer, BaseMaterializer)):
@@ -97,7 +98,7 @@ class Objects:
             for file in names:
                 path = posixpath.join(str(root).rpartition(name)[2].strip("/"), str(file))
                 content = folder.read(path)
-                checksums[path] = _checksum(content)
+                checksums[path] = checksum(content)
                 if durably and isinstance(folder, LocalFiles):  # ZenML never syncs
                     folder.write(path, content)
         return checksums
@@ -106,16 +107,16 @@ class Objects:
 def copy_objects(data: bytes, source: Files, target: Files) -> None:
     """Copy the files that an encoded value names, so that it stands without its source."""
     for reference in foreign_references(data):
-        copy_files(reference, source, target.under(_folder_of(reference)))
+        copy_files(reference, source, target.under(folder_of(reference)))
 
 
 def copy_files(reference: Any, source: Files, target: Files) -> None:
-    folder = _folder_of(reference)
+    folder = folder_of(reference)
     for path in reference["files"]:
         target.write(path, source.read(f"{folder}/{path}"))
 
 
-def _folder_of(reference: Any) -> str:
+def folder_of(reference: Any) -> str:
     """Checks first that the reference names nothing outside its own folder."""
     if not (_REFERENCE(reference) and all(map(_stays_inside, reference["files"]))):
         raise KitaruSerializationError("A stored value has a malformed reference to its files.")
@@ -142,16 +143,13 @@ def _is_stock(materializer: type[BaseMaterializer]) -> bool:
     return module.startswith("zenml.materializers.") and not module.endswith("structured_string_materializer")
 
 
-def _materializer_for(kind: type, allow_pickle: bool) -> type[BaseMaterializer]:
+def materializer_for(kind: type, allow_pickle: bool) -> type[BaseMaterializer]:
     materializer = materializer_registry[kind]
     # What ZenML's own would take here is a subclass of a type that the codec knows, and they lose its state.
     if _is_stock(materializer):
         if allow_pickle:
             return CloudpickleMaterializer
-        raise Unstorable(
-            f"a {kind.__qualname__} is not data. Return its contents, a pydantic model or a dataclass, "
-            "register a ZenML materializer for it, or give the flow `allow_pickle=True`"
-        )
+        raise not_data(kind)
     return materializer
 
 
@@ -175,5 +173,5 @@ def _add_audit_hook() -> None:
     sys.addaudithook(refuse_pickle)
 
 
-def _checksum(content: bytes) -> str:
+def checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:32]

@@ -20,6 +20,13 @@ class Unstorable(KitaruSerializationError):
         return f"{self.reason} (at {place})" if place else self.reason
 
 
+def not_data(kind: type) -> Unstorable:
+    return Unstorable(
+        f"a {kind.__qualname__} is not data. Return its contents, a pydantic model or a dataclass, "
+        "register a ZenML materializer for it, or give the flow `allow_pickle=True`"
+    )
+
+
 class Foreign(Protocol):
     """A store for the types that the codec does not know."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import getpass
-import json
 import socket
 import time
 from collections.abc import Iterator
@@ -16,19 +15,10 @@ from kitaru_zenml.engine.gates import PendingWait
 from kitaru_zenml.engine.history import Entry, History
 from kitaru_zenml.engine.journal import Record, Writer
 from kitaru_zenml.engine.status import ExecutionStatus as Status
-from kitaru_zenml.errors import (
-    KitaruOwnershipError,
-    KitaruStateError,
-    KitaruUsageError,
-    KitaruWaitValidationError,
-)
+from kitaru_zenml.errors import KitaruOwnershipError, KitaruStateError, KitaruUsageError
 from kitaru_zenml.runtime import notices
-from kitaru_zenml.runtime.steering import recovery, standing
-from kitaru_zenml.runtime.typed_json import as_json
+from kitaru_zenml.runtime.steering import answer_rules, recovery, standing
 from kitaru_zenml.runtime.workers import worker
-
-# The size of the column that holds an answer in ZenML's database.
-MAX_ANSWER = 65_535
 
 
 def answer(
@@ -45,13 +35,7 @@ def answer(
     Until `left_until`, or for good if that is None, a supervisor leaves the resuming to the caller.
     `condition` names the one asking of the gate that the answer is for.
     """
-    import jsonschema  # slow, and only an answer needs it
-
-    value = as_json(value, "The answer")
-    if len(json.dumps(value)) > MAX_ANSWER:
-        raise KitaruUsageError(
-            f"The answer is longer than {MAX_ANSWER:,} bytes of JSON. The gate stays open."
-        )
+    value = answer_rules.as_answer(value)
     with _alone(run, name) as writer:
         history = History(writer.records) if writer else None
         if condition not in (None, operator_for(run).open_condition(run)):
@@ -59,10 +43,7 @@ def answer(
         gate, entry = target(run, history, name), history and standing.open_gate(run, history)
         if gate.is_overdue:
             raise _too_late(run, gate, is_waiting=True)
-        try:
-            jsonschema.validate(value, gate.schema)
-        except jsonschema.ValidationError as error:
-            raise misfit(gate.name, f"at {error.json_path}, {error.message[:500]}") from None
+        answer_rules.check_fit(gate, value)
         if entry and entry.asked and run.published_status != Status.PAUSED:  # its worker died opening it
             operator_for(run).open(run, entry.asked.fields["condition"], gate)
         with recovery.advising(lambda: recovery.command(run, "resume")):  # the answer may have arrived
@@ -85,10 +66,6 @@ def _user() -> str:
         return getpass.getuser()
     except (KeyError, OSError):  # a container may run under a number with no name
         return "somebody"
-
-
-def misfit(gate: str, reason: str) -> KitaruWaitValidationError:
-    return KitaruWaitValidationError(f"The answer does not fit gate {gate}: {reason}. The gate stays open.")
 
 
 def _too_late(run: Run, gate: PendingWait, *, is_waiting: bool) -> KitaruStateError:

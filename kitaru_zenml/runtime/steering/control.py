@@ -11,7 +11,7 @@ from kitaru_zenml.engine.journal import Record
 from kitaru_zenml.engine.status import ExecutionStatus as Status
 from kitaru_zenml.errors import KitaruStateError
 from kitaru_zenml.runtime.launching.launch import Launch
-from kitaru_zenml.runtime.steering import answers, recovery, standing, starts
+from kitaru_zenml.runtime.steering import answer_rules, answers, recovery, standing, starts
 from kitaru_zenml.runtime.steering.standing import Action
 from kitaru_zenml.runtime.typed_json import as_json
 from kitaru_zenml.runtime.workers import dispatch, remote
@@ -56,12 +56,8 @@ def _resume_after(run: Run, given: Record | None, process: Process) -> None:
             raise KitaruStateError(
                 f"The answer is recorded, but the execution has not resumed. {error}"
             ) from error
-    # A validator of the schema's class can run only in the flow's process.
     if given and process != "detached":
-        entry = history_of(run).calls[given.fields["key"]]
-        verdict = next((attempt for attempt in entry.attempts if attempt.seq > given.seq), None)
-        if verdict and verdict.kind == "rejected":
-            raise answers.misfit(entry.name, verdict.fields["reason"])
+        answer_rules.check_verdict(history_of(run).calls[given.fields["key"]], given.seq)
 
 
 def replay(

@@ -14,12 +14,11 @@ from kitaru_zenml.backend.executions.runs import Run
 from kitaru_zenml.backend.stacks import Stack
 from kitaru_zenml.backend.stores.objects import Objects, copy_objects
 from kitaru_zenml.engine import forks
-from kitaru_zenml.engine.calls import cannot_store
 from kitaru_zenml.engine.definitions import source_of
 from kitaru_zenml.engine.history import History
 from kitaru_zenml.engine.journal import Record, Writer
 from kitaru_zenml.engine.masking import Mask
-from kitaru_zenml.engine.values import Codec, Modules, Unstorable, view
+from kitaru_zenml.engine.values import Codec, Modules, view
 from kitaru_zenml.errors import KitaruError, KitaruUsageError
 from kitaru_zenml.runtime import notices
 from kitaru_zenml.runtime.launching.environment import Environment
@@ -28,6 +27,7 @@ from kitaru_zenml.runtime.launching.launch import Launch
 from kitaru_zenml.runtime.launching.programs import Program
 from kitaru_zenml.runtime.launching.run_options import RunOptions
 from kitaru_zenml.runtime.typed_json import abridged
+from kitaru_zenml.runtime.workers.passes import store_arguments
 
 _OVERRIDE_PREFIX = "checkpoint."
 
@@ -54,10 +54,7 @@ def start(program: Program, arguments: dict[str, Any], options: RunOptions) -> S
     def write(writer: Writer) -> Record:
         modules = launch.finder()
         codec = Codec(modules, Objects(draft.store, writer.files, modules, program.allow_pickle))
-        try:
-            data, _ = codec.freeze(arguments)
-        except Unstorable as refusal:
-            raise cannot_store(f"An argument of {program.name}", "arguments", refusal) from None
+        data = store_arguments(program, arguments, codec)
         fields = {
             "launch": launch.fields(),
             "code_root": code_root,

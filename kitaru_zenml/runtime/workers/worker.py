@@ -28,7 +28,6 @@ from kitaru_zenml.errors import (
     KitaruBackendError,
     KitaruDivergenceError,
     KitaruError,
-    KitaruLimitError,
     KitaruOwnershipError,
     KitaruStateError,
     KitaruUsageError,
@@ -40,6 +39,7 @@ from kitaru_zenml.runtime.steering import standing, starts
 from kitaru_zenml.runtime.steering.standing import Action
 from kitaru_zenml.runtime.typed_json import abridged
 from kitaru_zenml.runtime.workers import logs, tracing
+from kitaru_zenml.runtime.workers.passes import Body, Passes
 from kitaru_zenml.runtime.workers.shifts import Shift
 
 # What keeps today's code from continuing a journal. None of it is the execution's fault.
@@ -143,12 +143,7 @@ class _Worker:
     def _run_flow(self, program: Program) -> Ending:
         run, history = self._run, self._history
         codec = codec_for(run, history, program.allow_pickle)
-        start = history.start
-
-        def body() -> Any:
-            return program.bind(codec.decode(start.payload()), start.fields.get("json_arguments", {}))
-
-        call = body()
+        passes = Passes(program, history, codec)
         if (gate := standing.open_gate(run, history)) and PendingWait.of(gate).is_overdue:
             with suppress(KitaruStateError):  # an answer came first
                 self._operator.expire(self._owned())
@@ -162,19 +157,18 @@ class _Worker:
             native_steps.allowed(run, self._publisher.drain),
             logs.recording(self._writer, self._masks) as recorder,
         ):
-            while True:
+
+            def run_once(body: Body) -> Ending:
                 execution = self._execution(codec)
                 execution.observers += [self._publisher, recorder, notices.Progress()]
                 execution.around_attempt = around_attempt
                 with self._shift.running(execution):
-                    ending = run_flow(execution, call)
-                retriable = ending.status == "failed" and isinstance(ending.error, Exception)
-                retriable &= not isinstance(ending.error, KitaruLimitError)  # it would only be reached again
-                if not retriable or history.automatic_retries >= program.retries:
-                    return ending
+                    return run_flow(execution, body)
+
+            def announce(ending: Ending) -> None:
                 notices.say(f"{run.flow_name} failed: {type(ending.error).__name__} (will retry)")
-                self._record("retry", {"automatic": True})
-                call = body()
+
+            return passes.run(self._writer, run_once, announce)
 
     def _execution(self, codec: Codec) -> Execution:
         run = self._run

@@ -11,7 +11,7 @@ from kitaru_zenml.errors import KitaruUsageError
 from kitaru_zenml.surfaces.cli.output import Result, renders
 
 if TYPE_CHECKING:
-    from kitaru_zenml.backend.secrets import Secret
+    from kitaru_zenml.engine.secret import Secret
 
 group = click.Group("secrets", help="Keep API keys in ZenML's secrets store.")
 
