@@ -309,3 +309,27 @@ def test_names_that_differ_in_case_alone_are_numbered_apart(engine):
 
     engine.run(lambda: [checkpoint(function)() for function in (fetch, Fetch)])
     assert engine.names == ["fetch", "Fetch_2"]
+
+
+@pytest.mark.parametrize("size", [10, 2_000_000])
+def test_text_that_a_call_passes_on_is_still_known_as_its_first_makers(engine, size):
+    @checkpoint
+    def draft():
+        return "x" * size
+
+    @checkpoint
+    def screen(text):
+        return text
+
+    @checkpoint
+    def send(raw, screened):
+        pass
+
+    def flow():
+        raw = draft()
+        send(raw, screen(raw))
+
+    assert engine.run(flow) == "completed"
+    history = engine.history
+    sources = {name: history.calls[key].name for name, key in history.named("send").details["inputs"].items()}
+    assert sources == {"raw": "draft", "screened": "screen"}

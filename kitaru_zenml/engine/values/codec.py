@@ -15,6 +15,9 @@ from kitaru_zenml.engine.values.reader import Reader
 from kitaru_zenml.engine.values.writer import ArgumentWriter, Writer
 from kitaru_zenml.errors import KitaruSerializationError
 
+# A longer text is slow to copy, and seldom a constant that several calls return.
+_MAX_COPIED = 1 << 20
+
 
 class Argument(NamedTuple):
     data: bytes
@@ -48,7 +51,8 @@ class Codec:
     def freeze(self, value: Any) -> tuple[bytes, Any]:
         """The value's bytes, and the copy that a replay would get from them. Raises `Unstorable`."""
         if frozen := plain.freeze(value):
-            return frozen
+            data, copy = frozen
+            return data, _distinct(copy) if len(data) <= _MAX_COPIED else copy
         writer, reader = Writer(self._classes, self._foreign), Reader(self._classes, self._foreign)
         data = writer.dumps(value)
         # Our own tags keep types by construction. A foreign store has to show that it does.
@@ -70,7 +74,7 @@ class Codec:
         """Identify a value that need not be storable. Nothing is saved."""
         if frozen := plain.freeze(value):
             data, copy = frozen
-            return Argument(data, orjson.dumps(copy, option=orjson.OPT_SORT_KEYS), copy, None)
+            return Argument(data, orjson.dumps(copy, option=orjson.OPT_SORT_KEYS), _distinct(copy), None)
         writer = ArgumentWriter(self._classes, self._foreign)
         data = writer.dumps(value)
         if writer.whole:
@@ -88,3 +92,8 @@ class Codec:
             tag = exceptions.outline(Writer(self._classes, None), exc)
             return orjson.dumps(tag | {"v": [tag["text"]]})
         return self.encode(Exception(f"{type(exc).__name__} could not be recorded"))
+
+
+def _distinct(copy: Any) -> Any:
+    """The fast path does not copy text, but lineage tells by identity which call gave a value."""
+    return copy[:-1] + copy[-1:] if type(copy) is str else copy

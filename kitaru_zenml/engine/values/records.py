@@ -182,7 +182,7 @@ def _read_model(reader: Reader, tag: Tag) -> Any:
     private = _read_private(reader, tag, cls) if "private" in tag or has_private else None
     # A root model has these two as class attributes, and setting them would add to its __dict__.
     if not is_root:
-        extra = {} if allows_extra else None
+        extra: dict[str, Any] | None = {} if allows_extra else None
         if "extra" in tag:
             extra = of_type(reader.read(tag["extra"]), dict, type(None))
         _set(model, "__pydantic_extra__", extra)
