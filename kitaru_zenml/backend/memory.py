@@ -34,6 +34,7 @@ from zenml.utils.pagination_utils import depaginate
 
 from kitaru_zenml.backend import memory_links, stacks
 from kitaru_zenml.backend.connection import calling_zenml, client
+from kitaru_zenml.backend.executions.runs import one_of_each
 from kitaru_zenml.backend.steps import artifacts
 from kitaru_zenml.backend.stores import storage
 from kitaru_zenml.engine.journal import Files, LocalFiles
@@ -47,8 +48,6 @@ _ARTIFACT = "artifact"
 _MAX_CLAIMS = 1000
 # ZenML counts all matches again for each page.
 _PAGE = 1000
-# Their ids must fit in a URL.
-_KEYS_A_QUERY = 50
 # The claim is what makes writes safe. These only spare a process's threads from racing for it.
 _LOCKS = [threading.Lock() for _ in range(16)]
 
@@ -178,10 +177,10 @@ def _from_latest_on(keys: list[ArtifactResponse]) -> Iterator[ArtifactVersionRes
     for key in keys:
         by_latest[key.latest_version_name or "1"].append(str(key.id))
     for latest, ids in by_latest.items():
-        for start in range(0, len(ids), _KEYS_A_QUERY):
+        for some in one_of_each(ids):
             yield from depaginate(
                 client().list_artifact_versions,
-                artifact=f"oneof:{orjson.dumps(ids[start : start + _KEYS_A_QUERY]).decode()}",
+                artifact=some,
                 version_number=f"gte:{latest}",
                 sort_by="asc:version_number",
                 size=_PAGE,

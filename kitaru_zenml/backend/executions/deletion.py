@@ -6,9 +6,8 @@ down before that, and so can be found by whoever takes up a deletion that was cu
 
 from __future__ import annotations
 
-import json
 import posixpath
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from datetime import datetime, timedelta
@@ -24,7 +23,7 @@ from zenml.utils.pagination_utils import depaginate
 
 from kitaru_zenml.backend.connection import calling_zenml, client
 from kitaru_zenml.backend.executions import metadata_rows
-from kitaru_zenml.backend.executions.runs import MARK, STATUSES, Run, in_utc
+from kitaru_zenml.backend.executions.runs import MARK, STATUSES, Run, in_utc, one_of, one_of_each
 from kitaru_zenml.backend.steps import artifacts
 from kitaru_zenml.backend.stores import storage
 from kitaru_zenml.backend.stores.storage import StoreFiles
@@ -36,8 +35,6 @@ from kitaru_zenml.errors import KitaruBackendError
 _PENDING = "kitaru::deletion"
 _REMAINS = "remains.json"
 _PAGE = 1000
-# Ids go into a URL.
-_IDS_A_QUERY = 50
 
 
 @dataclass(frozen=True)
@@ -88,7 +85,7 @@ class Remains:
 
     def _clear_outputs(self, ids: list[str]) -> None:
         _delete_unused(ids)
-        kept = {str(version.id) for some in _one_of_each(ids) for version in _versions(id=some)}
+        kept = {str(version.id) for some in one_of_each(ids) for version in _versions(id=some)}
         for artifact_id in set(ids) - kept:
             self._remove(self.outputs[artifact_id])
 
@@ -195,7 +192,7 @@ def _runs(flow: str | None, statuses: Iterable[Status], **filters: Any) -> list[
             zen.list_pipeline_runs,
             name=f"contains:{MARK}",
             pipeline_name=f"equals:{flow}" if flow else None,
-            status=_one_of([theirs.value for status in statuses for theirs in STATUSES[status]]),
+            status=one_of(theirs for status in statuses for theirs in STATUSES[status]),
             sort_by="desc:created",
             size=_PAGE,
             hydrate=True,
@@ -217,7 +214,7 @@ def _versions(**filters: Any) -> list[ArtifactVersionResponse]:
 
 
 def _delete_unused(ids: list[str]) -> None:
-    for some in _one_of_each(ids):
+    for some in one_of_each(ids):
         # ZenML calls an artifact unused although a model has it.
         links = depaginate(client().list_model_version_artifact_links, artifact_version_id=some)
         in_models = {link.artifact_version.id for link in links}
@@ -228,11 +225,3 @@ def _delete_versions(ids: Iterable[UUID]) -> None:
     for version_id in ids:
         with suppress(KeyError):  # another deletion came first
             client().zen_store.delete_artifact_version(version_id)
-
-
-def _one_of_each(ids: list[str]) -> Iterator[str]:
-    return (_one_of(ids[start : start + _IDS_A_QUERY]) for start in range(0, len(ids), _IDS_A_QUERY))
-
-
-def _one_of(values: list[str]) -> str:
-    return f"oneof:{json.dumps(values)}"

@@ -35,6 +35,7 @@ MARK = "-kitaru-"
 _QUEUE_PATIENCE = timedelta(minutes=30)
 _START_PATIENCE = timedelta(seconds=30)
 _LATE = timedelta(minutes=1)
+_IDS_A_QUERY = 50
 
 # The one table of statuses: each of ours, with ZenML's for it. We publish the first. A crashed
 # execution is a running one that nobody owns.
@@ -226,6 +227,11 @@ def filters_for(flow: str | None, status: Status | None) -> dict[str, str]:
 
 def one_of(values: Iterable[object]) -> str:
     return f"oneof:{json.dumps([str(value) for value in values])}"
+
+
+def one_of_each(ids: list[str]) -> Iterator[str]:
+    """Filters that together match these ids. Each is short enough for a URL."""
+    return (one_of(ids[start : start + _IDS_A_QUERY]) for start in range(0, len(ids), _IDS_A_QUERY))
 
 
 def unfinished(page_size: int) -> Iterator[Run]:

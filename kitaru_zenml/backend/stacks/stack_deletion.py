@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import json
-
 from zenml.client import Client
 from zenml.enums import ExecutionStatus, StackComponentType
 from zenml.models import ComponentResponse
 from zenml.utils.pagination_utils import depaginate
 
 from kitaru_zenml.backend.connection import calling_zenml
+from kitaru_zenml.backend.executions.runs import one_of
 from kitaru_zenml.backend.stacks import Stack, connectors
 
-_UNFINISHED = "oneof:" + json.dumps([status.value for status in ExecutionStatus if not status.is_finished])
+_UNFINISHED = one_of(status for status in ExecutionStatus if not status.is_finished)
 
 
 def unfinished(stack: Stack) -> list[str]:
