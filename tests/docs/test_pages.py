@@ -1,29 +1,20 @@
-"""Runs the examples of every page. docs/development.md has the conventions."""
+"""Runs the examples of every page. CONTRIBUTING.md has the conventions."""
 
 import os
 import re
 import shlex
+import shutil
 import sys
 from pathlib import Path
 
 import pytest
+from manual import EXAMPLES, PAGES, ROOT, RUN, blocks, each, prose
 
-ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BIN = Path(sys.executable).parent
 
-_BLOCK = re.compile(r"^```([^\n]*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 _COMMAND = re.compile(r"^\$ (.*?)(?:\s+# exits (\d+))?\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 _NAME = re.compile(r"<[a-z-]+>")
 _PROGRESS = re.compile(r"^kitaru: .*\n", re.MULTILINE)
-
-
-def blocks(page):
-    return _BLOCK.findall(page.read_text())
-
-
-def each(pages):
-    return pytest.mark.parametrize("page", pages, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def match(shown, output, known):
@@ -57,22 +48,31 @@ def run_console(project, text, known):
     assert text.startswith("$ "), f"a console block starts with a command:\n{text}"
     for command, status, shown in _COMMAND.findall(text):
         typed = _NAME.sub(lambda name: known.get(name[0], name[0]), command)
+        if typed.startswith("curl ") and not (shutil.which("curl") or os.environ.get("CI")):
+            pytest.skip("curl is not installed")
         process = project.run(*python_arguments(typed), status=int(status or 0))
-        found = match(shown, process.stdout + process.stderr, known)
+        output = "".join(f"{line}\n" for line in (process.stdout + process.stderr).splitlines())
+        found = match(shown, output, known)
         assert found is not None, f"$ {typed}\n--- the page shows\n{shown}--- but {process!r}"
         known.update(found)
 
 
-@each([page for page in PAGES if any(kind.startswith(("python", "console")) for kind, _ in blocks(page))])
-def test_the_examples_do_what_the_page_shows(page, project):
-    project.use_new_store()
-    project.env["PATH"] = f"{BIN}{os.pathsep}{os.environ['PATH']}"
-    known, found = {}, blocks(page)
+@pytest.fixture
+def reader(project):
+    """A project with a store of its own. A server that a page leaves running is stopped."""
+    store = project.use_new_store()
+    project.env |= {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "no_proxy": "127.0.0.1"}
+    yield project
+    if (store / "kitaru" / "server.json").exists():
+        project.cli("logout")
+
+
+@each([page for page in PAGES if any(kind in RUN for kind, _ in blocks(page))])
+def test_the_examples_do_what_the_page_shows(page, reader):
+    project, known, found = reader, {}, blocks(page)
     for number, (kind, text) in enumerate(found, 1):
         if kind == "console":
             run_console(project, text, known)
-        elif kind == "python fragment":
-            compile(text, f"{page.name}, block {number}", "exec")
         elif kind == "python" and (named := re.match(r"# (\S+\.py)\n", text)):
             file = project.write(named[1], text)
             use = rf"^(\$ .*\b{re.escape(file.name)}|(from|import) [\w.]*\b{file.stem}\b)"
@@ -81,18 +81,15 @@ def test_the_examples_do_what_the_page_shows(page, project):
             )
         elif kind == "python":
             project.run(project.write(f"example_{number}.py", text))
-        else:
-            assert not kind.startswith(("py", "console")), f"a block of kind {kind!r} would not be tested"
 
 
-@each(PAGES)
+@each([*PAGES, *EXAMPLES, ROOT / "CHANGELOG.md"])
 def test_links_lead_somewhere(page):
-    prose = _BLOCK.sub("", page.read_text())
-    for path, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", prose):
+    for path, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", prose(page)):
         target = page.parent / path if path else page
         assert target.exists(), path
         if anchor:
-            headings = re.findall(r"^#+ (.*)", _BLOCK.sub("", target.read_text()), re.MULTILINE)
+            headings = re.findall(r"^#+ (.*)", prose(target), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings]
 
 
@@ -108,3 +105,8 @@ def test_links_lead_somewhere(page):
 )
 def test_output_is_compared_strictly(shown, output, expected):
     assert match(shown, output, {"<id>": "1"}) == expected
+
+
+def test_the_readme_leads_to_every_page():
+    linked = {ROOT / path for path in re.findall(r"\]\(([^)#]+)", prose(ROOT / "README.md"))}
+    assert [page.name for page in PAGES[1:] if page not in linked] == []
