@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 
 from kitaru_zenml.backend import secrets
@@ -13,9 +14,9 @@ from kitaru_zenml.errors import KitaruBackendError, KitaruNotFoundError
 from kitaru_zenml.runtime.launching.images import ImageSettings
 from kitaru_zenml.runtime.launching.launch import Launch
 
-# What ends a text that was cut short when it was recorded.
+# What marks the place where a text was cut short.
 _CUT = "…"
-_SHORTEST_BEGINNING = 6
+_SHORTEST_PART = 6
 
 
 class OutboundMask(Mask):
@@ -32,6 +33,8 @@ class OutboundMask(Mask):
         """Add what this execution was given. Raises if it names a secret that the account may not read."""
         variables, named = secrets.of_stack(run.model.stack) if run.model.stack else ({}, [])
         self.add(credentials(variables))
+        if isinstance(arguments := run.model.run_metadata.get("arguments"), dict):
+            self.add(credentials({name: one for name, one in arguments.items() if isinstance(one, str)}))
         if history:
             image = ImageSettings(**history.start.fields["image"])
             named += image.secret_environment_from or ()
@@ -47,18 +50,28 @@ class OutboundMask(Mask):
                 self.add(secret.values.values())
 
     def text(self, text: str) -> str:
-        """A worker that did not know a secret may have cut a long text in the middle of it."""
+        """Whoever cut a long text short may not have known a secret, and left a part of it at the cut."""
         text = super().text(text)
         if _CUT not in text:
             return text
-        *pieces, last = text.split(_CUT)
-        return _CUT.join([*map(self._without_beginning, pieces), last])
+        forms, backwards = self._forms, [form[::-1] for form in self._forms]
+        first, *middle, last = text.split(_CUT)
+        middle = [MASKED if _lies_within(piece, forms) else piece for piece in middle]
+        first, *middle = (_without_beginning(piece, forms) for piece in (first, *middle))
+        rest = (_without_beginning(piece[::-1], backwards)[::-1] for piece in (*middle, last))
+        return _CUT.join([first, *rest])
 
-    def _without_beginning(self, piece: str) -> str:
-        first = len(piece)
-        for form in self._forms:
-            start = piece.find(form[:_SHORTEST_BEGINNING], -len(form))
-            while start >= 0 and not form.startswith(piece[start:]):
-                start = piece.find(form[:_SHORTEST_BEGINNING], start + 1)
-            first = first if start < 0 else min(first, start)
-        return piece[:first] + MASKED if first < len(piece) else piece
+
+def _lies_within(piece: str, forms: Iterable[str]) -> bool:
+    return len(piece) >= _SHORTEST_PART and any(piece in form for form in forms)
+
+
+def _without_beginning(piece: str, forms: Iterable[str]) -> str:
+    """Mask the end of the piece if one of the forms begins so."""
+    first = len(piece)
+    for form in forms:
+        start = piece.find(form[:_SHORTEST_PART], -len(form))
+        while start >= 0 and not form.startswith(piece[start:]):
+            start = piece.find(form[:_SHORTEST_PART], start + 1)
+        first = first if start < 0 else min(first, start)
+    return piece[:first] + MASKED if first < len(piece) else piece

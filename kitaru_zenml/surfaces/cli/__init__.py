@@ -3,7 +3,17 @@
 import click
 
 from kitaru_zenml.engine import collector
-from kitaru_zenml.surfaces.cli import artifacts, executions, login, memory, project, secrets, server, stacks
+from kitaru_zenml.surfaces.cli import (
+    artifacts,
+    executions,
+    login,
+    mcp,
+    memory,
+    project,
+    secrets,
+    server,
+    stacks,
+)
 from kitaru_zenml.surfaces.cli.output import Root
 
 
@@ -20,6 +30,7 @@ for command in (
     login.login,
     login.logout,
     server.serve,
+    mcp.mcp,
     executions.group,
     artifacts.group,
     memory.group,
