@@ -104,9 +104,6 @@ class Flow(Decorated, Generic[P, R]):
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self._bound_to(instance)
 
-    def named_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        return dict(self._bind(args, kwargs).arguments)
-
     def _launcher(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[[bool], FlowHandle[Any]]:
         stop_if_importing()
         scope = scopes.active.get()
@@ -120,7 +117,7 @@ class Flow(Decorated, Generic[P, R]):
         own = self._signature.parameters
         given = {name: kwargs.pop(name) for name in ("stack", "image") if name in kwargs and name not in own}
         chosen = self.with_options(**given)._options.over(config.defaults())
-        arguments = self.named_arguments(args, kwargs)
+        arguments = named_arguments(self, args, kwargs)
 
         def launch(background: bool) -> FlowHandle[Any]:
             from kitaru_zenml.authoring import handles  # ZenML takes seconds to import
@@ -128,6 +125,10 @@ class Flow(Decorated, Generic[P, R]):
             return handles.launch(self.program, arguments, chosen, background)
 
         return launch
+
+
+def named_arguments(called: Flow[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    return dict(called._bind(args, kwargs).arguments)
 
 
 @overload

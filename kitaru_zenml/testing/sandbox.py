@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from typing import Any, ParamSpec, TypeVar, overload
 
 from kitaru_zenml.authoring import options
-from kitaru_zenml.authoring.flows import Flow
+from kitaru_zenml.authoring.flows import Flow, named_arguments
 from kitaru_zenml.engine import scopes
 from kitaru_zenml.engine.execution import Execution
 from kitaru_zenml.engine.flows import Ending
@@ -102,7 +102,7 @@ class Sandbox:
         stop_if_importing()
         scopes.mark_launcher()
         program = _require_flow(flow).program
-        runner = self._start(program, flow.named_arguments(args, kwargs))
+        runner = self._start(program, named_arguments(flow, args, kwargs))
         return threads.outside_event_loop(
             lambda: contextvars.copy_context().run(self._execute, runner, program)
         )
