@@ -48,9 +48,8 @@ class Expected:
         for calls in (self._firm, self._reopened):
             if scope in calls:
                 calls[scope].pop(key, None)
-                if not calls[
-                    scope
-                ]:  # to find an emptied dict's first item takes a pass over all that it held
+                # To find an emptied dict's first item takes a pass over all that it held.
+                if not calls[scope]:
                     del calls[scope]
 
     def next_in(self, scope: str) -> Entry | None:

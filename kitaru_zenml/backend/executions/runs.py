@@ -24,6 +24,7 @@ from zenml.models import (
 from kitaru_zenml.backend import stacks
 from kitaru_zenml.backend.connection import calling_zenml
 from kitaru_zenml.backend.stores import storage
+from kitaru_zenml.backend.stores.cache import StoreCache
 from kitaru_zenml.engine.journal import Journal, LocalJournal
 from kitaru_zenml.engine.status import ExecutionStatus as Status
 from kitaru_zenml.errors import KitaruJournalError, KitaruNotFoundError, KitaruStateError, KitaruUsageError
@@ -78,6 +79,10 @@ class Run:
     @functools.cached_property
     def journal(self) -> Journal:
         return storage.journal(self.store, self.journal_id, self.project)
+
+    @property
+    def cache(self) -> StoreCache:
+        return StoreCache(storage.folder(self.store, f"cache/{self.project}"), self.journal.files)
 
     def require_journal(self) -> Journal:
         if not self.journal.exists():

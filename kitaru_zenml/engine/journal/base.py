@@ -68,6 +68,10 @@ class Journal(ABC):
         with store_errors(self.files):
             self.files.write(CANCEL, b"")
 
+    def withdraw_cancel(self) -> None:
+        with store_errors(self.files):
+            self.files.remove(CANCEL)
+
     def cancel_requested(self) -> bool:
         with store_errors(self.files):
             return self.files.exists(CANCEL)

@@ -107,6 +107,10 @@ class Launch:
                 "Move the flow to a folder of its own."
             )
 
+    def check_detachable(self) -> None:
+        if not self.is_importable:
+            raise KitaruStateError(f"Another process cannot import {self.flow}, so it cannot run detached.")
+
     def fields(self) -> dict[str, Any]:
         return asdict(self)
 

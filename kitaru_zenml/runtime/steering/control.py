@@ -35,7 +35,7 @@ def carry_on(run: Run, action: Action, process: Process) -> None:
     standing.check(run, found, action, history)
     if action == "retry" and run.status() == Status.FAILED:
         # It came too late for the worker that failed. The new worker could not tell it from a new one.
-        run.journal.files.remove("cancel")
+        run.journal.withdraw_cancel()
     dispatch.run_worker(run, action, history, process)
 
 
@@ -67,7 +67,7 @@ def replay(
     program = dispatch.local_programs.get(original.id)
     if not launch.is_importable:  # refuse before there is a new execution
         if process == "detached":
-            raise KitaruStateError(f"Another process cannot import {launch.flow}, so it cannot run detached.")
+            launch.check_detachable()
         program = program or launch.program()
     started = starts.fork(original, cut, as_json(arguments, "--args"), as_json(overrides, "--overrides"))
     if program:

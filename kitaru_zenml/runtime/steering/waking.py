@@ -14,12 +14,11 @@ from kitaru_zenml.errors import KitaruError, KitaruOwnershipError
 from kitaru_zenml.runtime import notices
 from kitaru_zenml.runtime.launching.launch import Launch
 from kitaru_zenml.runtime.steering import standing
-from kitaru_zenml.runtime.workers import dispatch
+from kitaru_zenml.runtime.workers import children, dispatch
 
 # How often an execution is woken without getting any further, and the first wait between those times.
 MAX_WAKINGS = 5
 FIRST_BACKOFF = 5.0
-_START_UP = 60.0
 
 
 def due(run: Run, history: History, status: Status) -> float | None:
@@ -61,7 +60,7 @@ def wake(run: Run) -> bool:
         history, status = History(writer.records), run.refresh().published_status
         if run.is_local and history.wakings and history.wakings[-1] >= began:
             # Another supervisor came first, and taking ownership has erased the note that its worker is near.
-            run.journal.expect_worker(_START_UP)
+            run.journal.expect_worker(children.START_UP)
             return False
         if status == Status.RUNNING and not run.awaits_its_job:
             status = Status.CRASHED

@@ -23,7 +23,7 @@ from kitaru_zenml.runtime.steering import recovery
 from kitaru_zenml.runtime.steering.standing import Action
 from kitaru_zenml.runtime.workers import shutdown, spare, tracing
 
-_START_UP = 60.0
+START_UP = 60.0
 # Not `-m`, since the classes of a notebook's flow would then take that module for their own.
 _CHILD = f"import sys; from {__package__}.entrypoints import main; sys.exit(main(*sys.argv[1:]))"
 
@@ -101,7 +101,7 @@ def pack(program: Program) -> bytes:
 
 
 def _hand_over(run: Run, action: Action, launch: Launch, writer: Writer | None) -> list[str]:
-    run.journal.expect_worker(_START_UP)
+    run.journal.expect_worker(START_UP)
     tracing.hand_over(run.journal)
     if writer:
         writer.close()

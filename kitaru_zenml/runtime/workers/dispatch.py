@@ -45,8 +45,7 @@ def run_worker(
         remote.submit(run, action, writer)
         return None
     if process == "detached":
-        if not launch.is_importable:
-            raise KitaruStateError(f"Another process cannot import {launch.flow}, so it cannot run detached.")
+        launch.check_detachable()
         # Nobody hears of it if the worker is refused, so what can be checked is checked here, as the owner.
         with writer or worker.own(run) as held:
             if not writer:

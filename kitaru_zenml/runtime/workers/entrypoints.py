@@ -50,7 +50,7 @@ def from_zenml() -> None:
         before = Status(history.ended_as) if history.ended_as in ("paused", "failed") else None
         action: Action = "retry" if before == Status.FAILED else "resume" if history.calls else "start"
         if action == "retry":
-            run.journal.files.remove("cancel")  # it came too late for the worker that failed
+            run.journal.withdraw_cancel()  # it came too late for the worker that failed
         action = "cancel" if writer.cancel_requested() and action != "retry" else action
         try:
             ending = worker.work(run, action, _move_in(run, history, action), None, writer, before)

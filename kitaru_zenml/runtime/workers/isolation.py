@@ -16,7 +16,6 @@ from kitaru_zenml.backend.executions.runs import Run
 from kitaru_zenml.backend.steps import launcher
 from kitaru_zenml.backend.steps.launcher import Launcher
 from kitaru_zenml.backend.stores import storage
-from kitaru_zenml.backend.stores.cache import StoreCache
 from kitaru_zenml.engine import scopes, tasks
 from kitaru_zenml.engine.calls import Call, cannot_store
 from kitaru_zenml.engine.execution import Execution
@@ -84,7 +83,7 @@ def job(call: str, arguments: dict[str, Any]) -> None:
             history,
             codec,
             replies=lambda asked: None,
-            cache=StoreCache(storage.folder(run.store, f"cache/{run.project}"), run.journal.files),
+            cache=run.cache,
             masks=needs.masks(),
         )
         with (

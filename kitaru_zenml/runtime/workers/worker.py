@@ -11,8 +11,6 @@ from kitaru_zenml.backend.executions.runs import Run
 from kitaru_zenml.backend.plugin.step_operator import operator_for
 from kitaru_zenml.backend.steps import native_steps
 from kitaru_zenml.backend.steps.publisher import Publisher
-from kitaru_zenml.backend.stores import storage
-from kitaru_zenml.backend.stores.cache import StoreCache
 from kitaru_zenml.backend.stores.halting import HaltingObjects
 from kitaru_zenml.engine import failures
 from kitaru_zenml.engine.execution import Execution
@@ -77,10 +75,8 @@ def own(run: Run) -> Writer:
         try:
             return journal.own()
         except KitaruOwnershipError:
-            at_work = run.refresh().published_status == Status.RUNNING and not operator_for(
-                run
-            ).open_condition(run)
-            if at_work or time.monotonic() > deadline:
+            is_running = run.refresh().published_status == Status.RUNNING
+            if (is_running and not operator_for(run).open_condition(run)) or time.monotonic() > deadline:
                 raise KitaruOwnershipError(
                     f"Execution {run.id} is running: another worker owns it."
                 ) from None
@@ -180,7 +176,7 @@ class _Worker:
             replies=lambda asked: self._operator.reply(
                 run, asked.fields["condition"], asked.fields["deadline"]
             ),
-            cache=StoreCache(storage.folder(run.store, f"cache/{run.project}"), run.journal.files),
+            cache=run.cache,
             masks=self._masks,
         )
 

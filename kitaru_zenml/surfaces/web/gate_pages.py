@@ -8,7 +8,7 @@ from uuid import UUID
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
-from kitaru_zenml.errors import KitaruUsageError, KitaruWaitValidationError
+from kitaru_zenml.errors import KitaruUsageError
 from kitaru_zenml.operations import deliveries, listings
 from kitaru_zenml.operations.deliveries import Asking
 from kitaru_zenml.surfaces.web.forms import Form
@@ -61,7 +61,7 @@ def _deliver(using: Services, asking: Asking, typed: dict[str, str], by: str) ->
         # Like a link, a form is for one asking. One left open must not approve what a retry asks anew.
         value = Form(asking.gate.schema).answer(typed)
         deliveries.deliver_by_link(asking.exec_id, asking.condition, value, by=by)
-    except (KitaruUsageError, KitaruWaitValidationError) as error:
+    except KitaruUsageError as error:
         return str(error)
     using.nudge()
     return None

@@ -31,8 +31,7 @@ def show_history(
     found = using.client.memories.history(key, scope=scope, scope_type=scope_type)
     if not found:
         raise KitaruNotFoundError(f"Scope {scope} has never had the key {key!r}.")
-    entries = sorted(found, key=lambda entry: -entry.version)
-    return render(request, "history.html", key=key, scope=scope, scope_type=scope_type, entries=entries)
+    return render(request, "history.html", key=key, scope=scope, scope_type=scope_type, entries=found)
 
 
 @router.get("/value")
