@@ -61,6 +61,11 @@ def building(
         say("reusing the image of an earlier run")
 
 
+def without_building(image: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
+    """For a local stack. ZenML checks Docker settings even there, and they may need the base image."""
+    return settings | {"docker": _fields(image, settings["docker"])} if "docker" in settings else settings
+
+
 def _fields(image: dict[str, Any], given: DockerSettings | dict[str, Any]) -> dict[str, Any]:
     fields = _as_dict(given)
     for name in image.keys() - {"environment"}:

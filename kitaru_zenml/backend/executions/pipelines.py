@@ -87,7 +87,7 @@ class Draft:
         def snapshot() -> PipelineSnapshotResponse:
             if stacks.is_local(self._stack):
                 internals.ensure_source_root(blueprint.code_root)
-                return snapshot_with(blueprint.settings)
+                return snapshot_with(images.without_building(blueprint.image, blueprint.settings))
             settings = job_settings.for_flow(jobs.runnable(self._stack).orchestrator, blueprint.settings)
             with (
                 build_internals.rooted_at(blueprint.code_root),
