@@ -1,5 +1,6 @@
 """The dashboard in headless Chromium."""
 
+import json
 import os
 import shutil
 from pathlib import Path
@@ -129,3 +130,50 @@ def test_markup_stays_text_and_a_refresh_keeps_what_is_open_and_typed(project, p
 
     page.get_by_role("button", name="Cancel").click()
     expect(page.locator("#status")).to_have_text("cancelled")
+
+
+def test_a_replay_and_any_two_executions_can_be_compared(project, page, served):
+    project.script(
+        """
+        @checkpoint
+        def fetch():
+            return "notes"
+
+        @checkpoint
+        def write(notes, line):
+            return {line: True, "report": f"Title\\n{line}"}
+
+        @flow
+        def job(line):
+            return write(fetch(), line)
+        """,
+        "job.run('plain')",
+    )
+    original = project.run().exec_id
+    words = ("--from", "write", "--args", json.dumps({"line": MARKUP}))
+    replay = project.json("executions", "replay", original, *words)["exec_id"]
+    compared = project.json("executions", "diff", original, replay)
+    assert served.api(f"executions/{original}/diff/{replay}") == compared
+    assert served.api(f"executions/{original}/diff/0000-0", status=404)
+
+    page.goto(f"/executions/{replay}")
+    page.get_by_role("link", name="Compare with the original").click()
+    expect(page.locator("#headline")).to_have_text("They part at write.")
+    expect(page.locator("#calls .badge")).to_have_text(["reused", "changed"])
+    expect(page.locator("#calls [open] .side.b").last).to_be_visible()
+    assert MARKUP in page.locator("#calls .side.b").all_text_contents()
+    assert page.locator("main img, main script, #bold").count() == 0
+    page.set_viewport_size({"width": 375, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") == 375
+
+    page.goto("/")
+    page.get_by_label(f"Choose {replay[:8]}").check()
+    page.get_by_label(f"Choose {original[:8]}").check()
+    page.get_by_role("button", name="Compare").click()
+    expect(page.locator("#totals .id")).to_have_text([original[:8], replay[:8]])
+
+    page.goto(f"/executions/{original}")
+    page.get_by_role("link", name="Compare").click()
+    page.get_by_label("Execution B").fill(f" {original[:8]} ")
+    page.get_by_role("button", name="Compare").click()
+    expect(page.locator("#headline")).to_contain_text("the same calls, with the same outcomes")

@@ -96,6 +96,8 @@ class Calls:
             return between(
                 "output", _said({}, readable(first)), _said({}, readable(second)), self._results_mask
             )
+        if "span" in a.details:
+            return between("output", _spoken(readable(first)), _spoken(readable(second)), self._results_mask)
         if a.kind == "step":
             return self._artifacts(dict(view(first)), dict(view(second)))
         return between_stored("answer" if a.kind == "gate" else "output", first, second, self._results_mask)
@@ -115,3 +117,14 @@ def reuse_of(entry: Entry) -> str | None:
 def _said(arguments: dict[str, Any], response: Any = None) -> list[dict[str, Any]]:
     turns = conversations.turns({"messages": []} | arguments, response)
     return [{f"{turn.role} {turn.tool or ''}".strip(): turn.content} for turn in turns]
+
+
+def _spoken(written: Any) -> Any:
+    """What a graph's node wrote, without the ids that LangChain gives its messages anew in each run."""
+    if isinstance(written, list):
+        return [_spoken(item) for item in written]
+    if not isinstance(written, dict):
+        return written
+    if written.keys() >= {"content", "type", "id", "response_metadata"}:
+        return _said({}, written)
+    return {key: _spoken(item) for key, item in written.items()}
