@@ -23,7 +23,9 @@ def stream(
     """Stands in for `Pregel.stream` and `astream`."""
     check(graph, options)
     digest = position.run.digest(input)
-    steps = Steps(graph, positions.scope_for(graph.get_name(), digest), position.state + digest)
+    # The outermost graph has its run to itself, and the run has recorded its input.
+    scope = positions.scope_for(graph.get_name(), digest if position.steps else "")
+    steps = Steps(graph, scope, position.state + digest)
     chunks = start(graph, input, *args, **options)
     follow = _follow_async if isinstance(chunks, AsyncGenerator) else _follow
     return follow(replace(position, steps=steps, called=None), steps, chunks)

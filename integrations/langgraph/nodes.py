@@ -19,7 +19,7 @@ from kitaru_zenml.engine.calls import Policy
 from kitaru_zenml.engine.spans import Span
 from kitaru_zenml.errors import KitaruUsageError
 
-from . import positions, values
+from . import positions, setups, values
 from .interrupts import Answers
 from .positions import Position
 
@@ -84,6 +84,7 @@ class _Node:
             execution.arguments({}),
             span=True,
             context=state + self._run.given,
+            sent=setups.of_node(self._run, self._steps.graph, task.name),
             definition=execution.define(definition(None, None)) if is_step else None,
         )
         # An agent's node ends just after its call has been synced, and a second wait would double the cost.
@@ -132,9 +133,7 @@ class _Node:
 
     def _is_agents(self) -> bool:
         """Whether it is a node of `create_agent` that only holds calls, which are steps already."""
-        metadata = (self._steps.graph.config or {}).get("metadata", {})
-        in_agent = metadata.get("ls_integration") == "langchain_create_agent"
-        return in_agent and self._run.settings.granular and not self._is_called
+        return setups.is_agent(self._steps.graph) and self._run.settings.granular and not self._is_called
 
 
 def _refuse_override(value: Any) -> NoReturn:

@@ -38,6 +38,8 @@ class Run:
     given: str = ""
     # By a tool's id and the names of its arguments: the tool, and the names that are not injected.
     sent_names: dict[tuple[Any, ...], tuple[object, list[str]]] = field(default_factory=dict)
+    # By the id of an agent's model node: the node, and the ids of what it sends.
+    setups: dict[int, tuple[object, dict[str, str]]] = field(default_factory=dict)
 
     def here(self, scope: Scope) -> Scope:
         """The scope, as it is on the running thread and task."""
@@ -46,11 +48,13 @@ class Run:
         exempt = running.exempt or self.scope.exempt
         return replace(scope, tree=running.tree, exempt=exempt, thread=threading.get_ident(), after=after)
 
-    def constant(self, name: str, produce: Callable[[], Any], **arguments: Any) -> Any:
+    def constant(
+        self, name: str, produce: Callable[[], Any], sent: dict[str, str] | None = None, **arguments: Any
+    ) -> Any:
         """A value that is made once for the run."""
         scope, execution = self.here(self.scope.keyed(name)), self.scope.execution
         entry = execution.claim(
-            scope, "value", f"{self.settings.name}.{name}", execution.arguments(arguments)
+            scope, "value", f"{self.settings.name}.{name}", execution.arguments(arguments), sent=sent
         )
         return Call(scope, entry).run(produce)
 

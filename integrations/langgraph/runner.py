@@ -20,7 +20,7 @@ from kitaru_zenml.engine.cleanup import cleaning_up
 from kitaru_zenml.errors import KitaruContextError, KitaruUsageError
 from kitaru_zenml.runtime.launching.programs import Program
 
-from . import graphs, patches, positions, values
+from . import graphs, patches, positions, setups, values
 from .calls import is_retryable
 from .positions import Graph, Position, Run
 from .threads import Thread
@@ -148,7 +148,9 @@ class _Turn:
     def begin(self) -> Position:
         run = self._run
         # With the input in its identity, another input on resume is a divergence.
-        run.seed = run.constant("input", uuid.uuid4, digest=run.digest(self._input))
+        run.seed = run.constant(
+            "input", uuid.uuid4, setups.of_input(run, self._input), digest=run.digest(self._input)
+        )
         if not isinstance(self._input, Command | None):
             self._input = values.with_message_ids(self._graph.channels, START, self._input, run.seed)
         return Position(run, self._thread.read() if self._thread else "")

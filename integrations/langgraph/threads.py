@@ -58,7 +58,7 @@ class Thread:
             return
         checkpoint = end.checkpoint
         checkpoint["id"] = self._run.constant("saved", lambda: checkpoint["id"])
-        if self._saver.get_tuple(self._at(checkpoint["id"])):
+        if self._run.scope.execution.is_rehearsal or self._saver.get_tuple(self._at(checkpoint["id"])):
             return
         head = self._saver.get_tuple(self._config)
         if head and head.checkpoint["id"] != self._started_at:

@@ -111,12 +111,13 @@ class RecordedModel(Model):
         given = request["input"]
         items = [{"role": "user", "content": given}] if isinstance(given, str) else given
         start = conversations.start_of_new(items)
-        context = [self._name, conversations.instructions(items[start if invocation.turn else 0 :])]
+        system_prompts = conversations.instructions(items[start if invocation.turn else 0 :])
+        context = {**_setting(request), "system_prompts": system_prompts, "model": self._name}
         recorded = await invocation.model_request(
             conversations.spoken(items[start:]),
             body,
             earlier=lambda: conversations.spoken(items[:start]),
-            context=conversations.plain([*context, *_setting(request)]),
+            context=conversations.plain(context),
             coerce=conversations.from_override,
             may_retry=may_retry,
         )
@@ -143,24 +144,26 @@ def is_retryable(error: Exception) -> bool:
     return not isinstance(error, UserError | ModelBehaviorError)
 
 
-def _setting(request: dict[str, Any]) -> list[Any]:
+def _setting(request: dict[str, Any]) -> dict[str, Any]:
     """What the model is sent beside the conversation."""
     settings = {name: value for name, value in vars(request["model_settings"]).items() if value is not None}
     # The SDK makes up a cache key for each run.
-    extra = {**settings.pop("extra_args", {}), "prompt_cache_key": None}
+    settings["extra_args"] = {**settings.get("extra_args", {}), "prompt_cache_key": None}
     schema = request["output_schema"]
-    return [
-        request["system_instructions"],
-        request.get("prompt"),
-        {name: value for name, value in settings.items() if not name.startswith("_")},
-        extra,
-        [
-            (tool.name, getattr(tool, "description", None), getattr(tool, "params_json_schema", None))
+    return {
+        "instructions": request["system_instructions"],
+        "stored_prompt": request.get("prompt"),
+        "settings": {name: value for name, value in settings.items() if not name.startswith("_")},
+        "tools": {
+            getattr(tool, "qualified_name", tool.name): {
+                "description": getattr(tool, "description", None),
+                "parameters": getattr(tool, "params_json_schema", None),
+            }
             for tool in request["tools"]
-        ],
-        [(handoff.tool_name, handoff.tool_description) for handoff in request["handoffs"]],
-        schema.json_schema() if schema and not schema.is_plain_text() else None,
-    ]
+        },
+        "handoffs": {handoff.tool_name: handoff.tool_description for handoff in request["handoffs"]},
+        "output": schema.json_schema() if schema and not schema.is_plain_text() else None,
+    }
 
 
 def _response_of(ending: Any, finished: list[Any]) -> ModelResponse:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pydantic_ai.durable_exec import JSON_CODEC
-from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse, TextPart
+from pydantic_ai.messages import InstructionPart, ModelMessage, ModelRequest, ModelResponse, TextPart
 from pydantic_core import to_jsonable_python
 
 from kitaru_zenml.runtime.launching.programs import from_json
@@ -30,8 +30,14 @@ def spoken(messages: Sequence[ModelMessage]) -> list[dict[str, Any]]:
 
 
 def unspoken(messages: Sequence[ModelMessage]) -> list[Any]:
-    parts = [_stable(part) for message in messages for part in message.parts if part.part_kind not in _SPOKEN]
-    return [*parts, *(message.instructions for message in messages if isinstance(message, ModelRequest))]
+    return [_stable(part) for message in messages for part in message.parts if part.part_kind not in _SPOKEN]
+
+
+def instructions(parts: Sequence[InstructionPart], messages: Sequence[ModelMessage]) -> list[str]:
+    """Each once, though a request as a rule repeats the parts."""
+    carried = (message.instructions for message in messages if isinstance(message, ModelRequest))
+    joined = "\n\n".join(part.content for part in parts)
+    return list(dict.fromkeys(text.strip() for text in (joined, *carried) if text))
 
 
 def plain(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import uuid
 from collections.abc import Callable
 from typing import Any
@@ -22,7 +23,7 @@ from pydantic_ai.toolsets import AbstractToolset
 
 from kitaru_zenml.authoring.agents import Invocation
 
-from . import conversations, tools
+from . import conversations, servers, tools
 from .models import RecordedModel
 from .operations import Backend
 
@@ -82,9 +83,15 @@ class KitaruDurability(BaseDurabilityCapability[Any]):
         return request_context
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
+        invocation, numbers = self._invocation(), itertools.count()
+
         def record(leaf: AbstractToolset[Any]) -> AbstractToolset[Any]:
             # A listing is recorded under its toolset's id. With none, only the calls are.
             listed = self._wrap_leaf_toolset(leaf) if leaf._explicit_id else None
+            if servers.is_server(leaf) and not listed:
+                return servers.RecordedServer(leaf, self._build_function_toolset, invocation, next(numbers))
+            if servers.is_server(leaf) and invocation.is_rehearsal:
+                vars(listed)["_lifecycle"] = "enter-never"
             return listed or tools.RecordedCalls(leaf, self._build_function_toolset)
 
         return toolset.visit_and_replace(record)

@@ -137,13 +137,16 @@ class RecordedModel(WrapperModel):
         sent = messages[conversations.start_of_new(messages) if self._invocation.turn else 0 :]
         schemas = (*parameters.function_tools, *parameters.output_tools)
         context = {
+            "instructions": conversations.instructions(parameters.instruction_parts or (), sent),
+            "system_prompts": conversations.unspoken(sent),
             "model": self.wrapped.model_id,
             "settings": settings,
-            "tools": [(tool.name, tool.description, tool.parameters_json_schema) for tool in schemas],
+            "tools": {
+                tool.name: {"description": tool.description, "parameters": tool.parameters_json_schema}
+                for tool in schemas
+            },
             "native_tools": parameters.native_tools,
             "output": parameters.output_object,
-            "instructions": [part.content for part in parameters.instruction_parts or ()],
-            "unspoken": conversations.unspoken(sent),
         }
         tools.note_recorded_request()
         recorded = await self._invocation.model_request(

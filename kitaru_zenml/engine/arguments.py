@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 import zlib
 from collections.abc import Mapping
 from typing import Any
@@ -16,6 +17,7 @@ from kitaru_zenml.engine.values import Codec
 _MAX_KEPT = 2048
 _PREVIEW = 256
 _SAMPLED = 4096
+_SHORTENED = re.compile(r"… \([\d,]+ bytes\)\Z")
 
 
 class Lineage:
@@ -74,6 +76,15 @@ class Arguments:
         if copies is None:
             return self._shared | {name: self._codec.decode(data) for name, data in self._stored.items()}
         return copies
+
+    def data(self, name: str) -> bytes:
+        """One argument, encoded in full."""
+        return self._stored.get(name) or self._codec.argument(self._shared[name]).data
+
+
+def is_shortened(shown: Any) -> bool:
+    """Whether a summary holds only the beginning of this argument."""
+    return isinstance(shown, str) and bool(_SHORTENED.search(shown))
 
 
 def _sample(data: bytes) -> int:

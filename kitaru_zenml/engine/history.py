@@ -51,6 +51,8 @@ class History:
         self.calls: dict[str, Entry] = {}
         self._by_name: dict[str, Entry] = {}
         self.definitions: dict[str, dict[str, Any]] = {}
+        # What models were sent beside their conversations, by id.
+        self.contents: dict[str, Record] = {}
         self.is_replay = False
         # Outcomes that a replay took over from its original, by key, and its overrides, by name.
         self.inherited: dict[str, Record] = {}
@@ -108,6 +110,8 @@ class History:
                 entry.asked = entry.answered = None
             case "define":
                 self.definitions[fields["id"]] = fields
+            case "content":
+                self.contents[fields["id"]] = record
             case "inherit" if "cut" in fields:
                 self.is_replay = True
             case "inherit" if "place" in fields:

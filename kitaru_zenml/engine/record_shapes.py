@@ -65,12 +65,13 @@ _SHAPES = {
         }
     ),
     "define": Shape({"id": text, "function": text, "source": text, "doc": text, "output?": optional(text)}),
+    "content": Shape({"id": text}),
     "call": Shape(
         {
             **dict.fromkeys(("key", "name", "label", "scope", "fingerprint"), text),
             "kind": one_of("checkpoint", "step", "gate", "timer", "value", "note"),
             **dict.fromkeys(("parent?", "definition?", "question?"), text),
-            **dict.fromkeys(("inputs?", "schema?", "metadata?"), mapping),
+            **dict.fromkeys(("inputs?", "schema?", "metadata?", "sent?"), mapping),
             **dict.fromkeys(("timeout?", "until?"), amount),
             "after?": _TEXTS,
         }
@@ -145,6 +146,8 @@ def _misfit_of_call(fields: dict[str, Any], history: History) -> str | None:
         return f"its field {needed!r} is missing"
     if "definition" in fields and fields["definition"] not in history.definitions:
         return "its definition is not in the journal"
+    if not all(text(part) and part in history.contents for part in fields.get("sent", {}).values()):
+        return "what it sent is not in the journal"
     if "parent" in fields and fields["parent"] not in history.calls:
         return "its parent is not in the journal"
     return None

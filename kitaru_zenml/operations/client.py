@@ -19,10 +19,12 @@ from kitaru_zenml.engine.history import History
 from kitaru_zenml.engine.status import ExecutionStatus as Status
 from kitaru_zenml.engine.values import stop_if_importing
 from kitaru_zenml.errors import KitaruNotFoundError, KitaruUsageError
-from kitaru_zenml.operations import deletions
+from kitaru_zenml.operations import checks, deletions, exports
+from kitaru_zenml.operations.checks import Check
 from kitaru_zenml.operations.comparing.executions import compare
 from kitaru_zenml.operations.comparing.models import ExecutionDiff
 from kitaru_zenml.operations.deletions import Deletion
+from kitaru_zenml.operations.exports import Exported
 from kitaru_zenml.operations.memories import Memories
 from kitaru_zenml.operations.models import Execution
 from kitaru_zenml.operations.stacks import current_stack
@@ -102,6 +104,24 @@ class Executions:
     def diff(self, a: str, b: str) -> ExecutionDiff:
         """Where two executions part, and how their values, time, tokens and cost differ."""
         return compare(a, b)
+
+    @users_frames
+    def check(self, exec_id: str) -> Check:
+        """Run today's flow code against the record, in a new process. No body runs, and nothing changes."""
+        stop_if_importing()
+        return checks.check(runs.find(exec_id))
+
+    @users_frames
+    def check_paused(self) -> builtins.list[Check]:
+        """Check every paused execution, newest first."""
+        stop_if_importing()
+        found = runs.newest_first(None, Status.PAUSED, _PAGE)
+        return checks.check_each([run for run in found if run.status() == Status.PAUSED])
+
+    @users_frames
+    def export(self, exec_id: str, path: str | Path | None = None, *, force: bool = False) -> Exported:
+        """Write the file that `kitaru.testing.replay` takes. `force` replaces another file of that name."""
+        return exports.write(runs.find(exec_id), None if path is None else Path(path), force)
 
     def pending_waits(self, exec_id: str) -> builtins.list[PendingWait]:
         gate = self.get(exec_id).pending_wait

@@ -123,3 +123,23 @@ def test_each_documented_model_makes_an_agent(scout):
     *models, without, with_grok = scout.python(code, *MODELS, cwd=scout.folder, env=keys).stdout.split()
     assert models == list(MODELS.values())
     assert (without, with_grok) == ("search_news,investigate", "search_news,investigate,search_twitter")
+
+
+@pytest.mark.parametrize("is_fresh", [False, True], ids=["as shipped", "exported anew"])
+def test_a_sweep_replays_in_pytest_until_the_prompt_changes(scout, is_fresh):
+    shutil.copytree(EXAMPLE, scout.elsewhere, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*"))
+    if is_fresh:
+        exec_id = scout.run("scout.py", "--offline").exec_id
+        scout.cli("executions", "export", exec_id, "--file", "sweep.json", "--force")
+    store = scout.elsewhere / "no-store"
+    options = {"cwd": scout.elsewhere, "env": {"ZENML_CONFIG_PATH": str(store)}, "cold": True}
+    assert "2 passed" in scout.run("-m", "pytest", "-q", **options).stdout
+
+    agent = scout.elsewhere / "agent.py"
+    agent.write_text(
+        agent.read_text().replace("Score each story from 0 to 10", "Score each story from 1 to 5")
+    )
+    failed = scout.run("-m", "pytest", "-q", status=1, **options).stdout
+    assert "news_scout_model_request would be sent something else. Changed: instructions." in failed
+    assert "-   Score each story from 0 to 10" in failed and "+   Score each story from 1 to 5" in failed
+    assert not store.exists()

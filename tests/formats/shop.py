@@ -15,7 +15,9 @@ from typing import Annotated, NamedTuple
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
+from kitaru.adapters.pydantic_ai import KitaruAgent
 from pydantic import BaseModel, HttpUrl, field_validator
+from pydantic_ai import Agent
 from pydantic_core import TzInfo
 from zenml import step
 from zenml.types import HTMLString
@@ -155,6 +157,7 @@ async def shop(customer: str):
         await asyncio.wait_for(slow("never"), 0.1)
     with suppress(TimeoutError):
         await asyncio.wait_for(slow("late"), None if flag("late") else 0.1)
+    await KitaruAgent(Agent("test", name="clerk", instructions="Be brief.")).run("Greet the customer")
     kitaru.log(customer=customer)
     ticket = kitaru.uuid4()
     charge(amount)

@@ -12,10 +12,12 @@ from dataclasses import replace
 from typing import Any
 
 from kitaru_zenml.authoring.agents.changes import Changes
+from kitaru_zenml.authoring.agents.contexts import Contexts
 from kitaru_zenml.authoring.agents.settings import CallSettings, Settings
 from kitaru_zenml.authoring.agents.transcripts import Transcript
 from kitaru_zenml.authoring.agents.units import Extras, Outcome, Places, Unit
 from kitaru_zenml.engine import gates, scopes
+from kitaru_zenml.engine.arguments import is_shortened
 from kitaru_zenml.engine.calls import Call, Policy
 from kitaru_zenml.engine.execution import Execution
 from kitaru_zenml.engine.signals import Halted
@@ -50,8 +52,8 @@ class Invocation:
         self._places = Places(caller.branch(f"agent {settings.name}"), caller)
         # A digest of the conversation so far, extended turn by turn.
         self._history = ""
-        # The last request's context, and its digest. With many tools it is large, and it seldom changes.
-        self._context: tuple[Any, str] | None = None
+        self._contexts = Contexts(self._execution)
+        self._listings: dict[str, Any] = {}
         self._changes: Changes | None = None
         self._state_digest = ""
         self._transcript: Transcript | None = None
@@ -60,6 +62,10 @@ class Invocation:
     @property
     def is_replay(self) -> bool:
         return self._execution.history.is_replay
+
+    @property
+    def is_rehearsal(self) -> bool:
+        return self._execution.is_rehearsal
 
     def share(self, state: Any) -> None:
         """Name the object that tools are given and may change."""
@@ -97,7 +103,7 @@ class Invocation:
         send: Callable[[], Awaitable[Any]],
         *,
         earlier: Callable[[], Any],
-        context: Any,
+        context: Mapping[str, Any],
         coerce: Callable[[Any], Any] = lambda value: value,
         may_retry: Callable[[], bool] = lambda: True,
     ) -> Any:
@@ -106,7 +112,7 @@ class Invocation:
         Args:
             new: What the conversation has gained since the last response, without volatile fields.
             earlier: Gives the conversation before that, in the same form. Asked on the first turn alone.
-            context: A JSON copy of all else that the model is sent. It may change during a pause.
+            context: A JSON copy of all else that the model is sent, by part. It may change during a pause.
             coerce: Turns a replay's override into a response.
             may_retry: False once a stream has shown something, which cannot be taken back.
         """
@@ -126,9 +132,11 @@ class Invocation:
         )
         label = f"{self._name}_model_request"
         settings = replace(base, policy=policy)
-        if not (self._context and self._context[0] == context):
-            self._context = context, self._digest(context)
-        unit = Unit(f"turn {self.turn + 1}", label, arguments, self._context[1], body, settings)
+        digest, sent = self._contexts.record(context)
+        # A long prompt is cut short in the call's own record. Later turns bring only what other calls hold.
+        if not self.turn and is_shortened(view(arguments.summary)["messages"]):
+            sent = {**sent, "prompt": self._execution.keep(new)}
+        unit = Unit(f"turn {self.turn + 1}", label, arguments, digest, body, settings, sent=sent)
         response = (await self._record(unit, opens_with=unit)).value
         self.turn += 1
         exchange = arguments.fingerprint.encode() + self._execution.codec.encode(response)
@@ -196,6 +204,20 @@ class Invocation:
             return (await self._record(unit)).value
         return (await self._places.record(replace(unit, kind="value"), self._restore)).value
 
+    async def listing(self, name: str, ask: Callable[[], Awaitable[Any]]) -> Any:
+        """What a server offers, as JSON. A resume asks it again, but a rehearsal starts no server."""
+        execution, identifier = self._execution, self._places.at(f"turn {self.turn} {name}").path
+        if not self.is_rehearsal:
+            listed = await ask()
+            if name not in self._listings or self._listings[name] != listed:
+                execution.keep(listed, identifier)
+            self._listings[name] = listed
+        elif record := execution.history.contents.get(identifier):
+            self._listings[name] = execution.codec.decode(execution.read(record))
+        elif name not in self._listings:
+            return await self.operation(name, {}, ask)  # new work, at which the rehearsal stops
+        return self._listings[name]
+
     def constant(self, name: str, produce: Callable[[], Any]) -> Any:
         """A value that is made once for the run, such as its id."""
         scope, execution = self._places.at(name), self._execution
@@ -250,6 +272,7 @@ class Invocation:
             self._digest([request and request.context, self._state_digest]),
             unit.body,
             CallSettings(Policy(coerce=_refuse_override), "llm_call"),
+            sent=request.sent if request else None,
         )
         return Transcript(self._places, whole, self._restore)
 

@@ -42,6 +42,8 @@ class Unit:
     function: Callable[..., Any] | None = None
     kind: Kind = "checkpoint"
     soft: bool = False
+    # For a model request: the ids of what it is sent beside the conversation, by the name of each part.
+    sent: Mapping[str, str] | None = None
 
 
 class Places:
@@ -62,7 +64,7 @@ class Places:
 
     def claim(self, unit: Unit) -> Call:
         scope = self.at(unit.key)
-        details: dict[str, Any] = {"context": unit.context, "soft": unit.soft or None}
+        details: dict[str, Any] = {"context": unit.context, "soft": unit.soft or None, "sent": unit.sent}
         if unit.kind == "checkpoint":
             details["definition"] = scope.execution.define(definition(unit.function, unit.settings.type))
         entry = scope.execution.claim(scope, unit.kind, unit.label, unit.arguments, **details)

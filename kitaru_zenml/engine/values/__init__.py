@@ -2,7 +2,7 @@
 
 from kitaru_zenml.engine.values.codec import Argument, Codec
 from kitaru_zenml.engine.values.foreign import Foreign, Unstorable
-from kitaru_zenml.engine.values.modules import Modules, stop_if_importing
+from kitaru_zenml.engine.values.modules import Modules, renaming, stop_if_importing
 from kitaru_zenml.engine.values.tags import foreign_references, is_plain, top_tag
 from kitaru_zenml.engine.values.views import view
 
@@ -14,6 +14,7 @@ __all__ = [
     "Unstorable",
     "foreign_references",
     "is_plain",
+    "renaming",
     "stop_if_importing",
     "top_tag",
     "view",

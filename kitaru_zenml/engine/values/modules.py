@@ -10,8 +10,8 @@ import inspect
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
@@ -26,6 +26,8 @@ _NEVER_IMPORTED = frozenset({"antigravity", "this", "idlelib", "turtledemo"})
 _ABSENT: Any = object()
 
 _importing: ContextVar[bool] = ContextVar("kitaru_importing", default=False)
+# The name that a record has for a module, and the name under which it is imported here.
+_renamed: ContextVar[tuple[str, str] | None] = ContextVar("kitaru_renamed", default=None)
 _script_lock = threading.RLock()
 _named: WeakValueDictionary[tuple[str, str], Any] = WeakValueDictionary()
 _stopped: set[str] = set()
@@ -45,6 +47,16 @@ def stop_if_importing() -> None:
         raise _StopImport
 
 
+@contextmanager
+def renaming(recorded: str, imported: str) -> Iterator[None]:
+    """Take a module for the one that a record names, such as a script that a test imports."""
+    token = _renamed.set((recorded, imported))
+    try:
+        yield
+    finally:
+        _renamed.reset(token)
+
+
 class Modules:
     """`main` is the script that launched the execution. `paths` go on `sys.path` when an import is needed."""
 
@@ -53,6 +65,7 @@ class Modules:
         self.paths = tuple(paths)
         self._script = Path(main).resolve() if main else None
         self._script_module = _script_module(self._script)
+        self._renamed = _renamed.get()
 
     @staticmethod
     def name_of(obj: Any) -> str:
@@ -61,7 +74,9 @@ class Modules:
         qualname = getattr(obj, "__qualname__", None) or type(obj).__qualname__
         with suppress(TypeError):  # Not everything has weak references.
             _named[module, qualname] = obj
-        if module in ("__main__", "__mp_main__"):
+        if (renamed := _renamed.get()) and module == renamed[1]:
+            module = renamed[0]
+        elif module in ("__main__", "__mp_main__"):
             module = _running_module() or "__main__"
         elif module.rpartition(".")[2].startswith(_SCRIPT_PREFIX):
             module = "__main__"
@@ -72,7 +87,9 @@ class Modules:
         module, _, qualname = name.partition(":")
         if not module or not qualname:
             raise KitaruSerializationError(f"{name!r} is not of the form module:name")
-        if module == "__main__":
+        if self._renamed and module == self._renamed[0]:
+            module = self._renamed[1]
+        elif module == "__main__":
             module = self._script_module
         elif module == _running_module():
             module = "__main__"

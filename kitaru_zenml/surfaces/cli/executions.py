@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -92,6 +93,38 @@ def diff(a: str, b: str, in_full: bool) -> Result:
 
     found = client().executions.diff(a, b)
     return Result(found.document, lambda: diffs.show(found, in_full=in_full))
+
+
+@group.command()
+@click.argument("exec_id", metavar="[ID]", required=False)
+@click.option("--paused", is_flag=True, help="Check every paused execution.")
+@renders
+def check(exec_id: str | None, paused: bool) -> Result:
+    """Run today's flow code against the record, and change nothing. Exits 1 if they differ."""
+    from kitaru_zenml.surfaces.cli import views
+
+    if paused == (exec_id is not None):
+        raise KitaruUsageError("Give either an execution's ID or --paused.")
+    executions = client().executions
+    found = executions.check_paused() if exec_id is None else [executions.check(exec_id)]
+    return Result(
+        lambda: list(map(asdict, found)) if paused else asdict(found[0]),
+        lambda: views.checks(found, paused),
+        int(not all(one.passed for one in found)),
+    )
+
+
+@group.command()
+@_ID
+@click.option("--file", metavar="PATH", help="By default, the flow's name and the ID, in this folder.")
+@click.option("--force", is_flag=True, help="Replace another file of that name.")
+@renders
+def export(exec_id: str, file: str | None, force: bool) -> Result:
+    """Write an execution as one file, for `kitaru.testing.replay`."""
+    from kitaru_zenml.surfaces.cli import views
+
+    done = client().executions.export(exec_id, file, force=force)
+    return Result(lambda: asdict(done), lambda: views.exported(done))
 
 
 @group.command("input")

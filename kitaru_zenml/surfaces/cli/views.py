@@ -13,7 +13,9 @@ from kitaru_zenml.surfaces.cli import text
 
 if TYPE_CHECKING:
     from kitaru_zenml.engine.gates import PendingWait
+    from kitaru_zenml.operations.checks import Check
     from kitaru_zenml.operations.deletions import Deletion
+    from kitaru_zenml.operations.exports import Exported
 
 Document = dict[str, Any]
 
@@ -106,6 +108,20 @@ def pruned(found: list[Deletion], dry_run: bool) -> None:
     for one in found:
         if one.error:
             text.line(one.error)
+
+
+def checks(found: list[Check], with_total: bool) -> None:
+    for one in found:
+        text.line(one.message)
+    if with_total:
+        passed = sum(one.passed for one in found)
+        text.line(f"Paused executions that pass: {passed:,} of {len(found):,}.")
+
+
+def exported(done: Exported) -> None:
+    text.line(f"Wrote {done.path} ({done.size:,} bytes).")
+    if done.is_masked:
+        text.line("Secrets and this machine's paths and names are masked. A replay gets *** in their place.")
 
 
 def artifacts(found: list[Document]) -> None:
