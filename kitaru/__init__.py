@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from kitaru_zenml.engine.usage import Usage as Usage
     from kitaru_zenml.errors import *  # noqa: F403
     from kitaru_zenml.operations.client import KitaruClient as KitaruClient
+    from kitaru_zenml.operations.comparing.models import ExecutionDiff as ExecutionDiff
     from kitaru_zenml.operations.models import CheckpointCall as CheckpointCall
     from kitaru_zenml.operations.models import Execution as Execution
     from kitaru_zenml.operations.models import FailureInfo as FailureInfo
@@ -62,6 +63,7 @@ _NAMES = {
     "engine.status": "ExecutionStatus",
     "engine.usage": "Usage",
     "operations.client": "KitaruClient",
+    "operations.comparing.models": "ExecutionDiff",
     "operations.models": "CheckpointCall Execution FailureInfo",
     "operations.stacks": "StackInfo create_stack current_stack delete_stack list_stacks use_stack",
     "runtime.steering.artifacts": "ArtifactRef",

@@ -218,7 +218,8 @@ AGENTS = {
         from pydantic_ai import Agent
 
         def ask(instructions, prompt):
-            KitaruAgent(Agent("test", name="desk", instructions=instructions, tools=[look_up])).run_sync(prompt)
+            agent = Agent("test", name="desk", instructions=instructions, tools=[look_up])
+            KitaruAgent(agent).run_sync(prompt)
     """,
     "langgraph": """
         from kitaru.adapters.langgraph import KitaruGraphRunner
@@ -227,7 +228,8 @@ AGENTS = {
 
         def ask(instructions, prompt):
             def reply(state):
-                return {"messages": FakeListChatModel(responses=["Hi"]).invoke([instructions, *state["messages"]])}
+                model = FakeListChatModel(responses=["Hi"])
+                return {"messages": model.invoke([instructions, *state["messages"]])}
 
             graph = StateGraph(MessagesState).add_node(reply).add_edge(START, "reply").compile()
             KitaruGraphRunner(graph, name="desk").invoke({"messages": [prompt]})

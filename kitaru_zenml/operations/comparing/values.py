@@ -89,7 +89,8 @@ def _digest(value: Any) -> str:
 
 
 def _identity(item: Any) -> Hashable:
-    return type(item), _digest(item) if type(item) in (dict, list) else item
+    """With its type, since Python takes 1, 1.0 and True for one key."""
+    return type(item).__name__, _digest(item) if type(item) in (dict, list) else item
 
 
 class _Walk:
