@@ -176,8 +176,9 @@ def test_an_answer_is_recorded_as_given_through_mcp(project, approver):
     assert approver.settled(exec_id)["result"] == "pay"
     assert project.get(exec_id)["gates"][0]["answered_by"].endswith(", through MCP")
     assert project.effects == ["pay"]
-    changed = approver("executions_replay", exec_id=exec_id, from_call="assess", args={"amount": 5})
-    assert approver.settled(changed["exec_id"])["arguments"] == {"amount": 5}
+    # With this leave a replay's changes get as far as they do on the command line.
+    refusal = approver.error("executions_replay", exec_id=exec_id, from_call="pay", args={"sum": 5})
+    assert "has no argument 'sum'" in refusal
 
 
 def test_no_reply_has_a_secret(project, reader):
