@@ -23,8 +23,7 @@ from kitaru_zenml.operations.comparing.values import (
 )
 from kitaru_zenml.operations.timelines import Timeline
 from kitaru_zenml.runtime.disclosure import OutboundMask
-
-_ENDED = (Status.COMPLETED, Status.FAILED, Status.CANCELLED)
+from kitaru_zenml.runtime.steering.deletion import ENDED
 
 
 def compare(first: str, second: str) -> ExecutionDiff:
@@ -163,7 +162,7 @@ def _side(one: Timeline) -> Side:
 def _limit(name: str, one: Timeline) -> str | None:
     if not one.has_journal:
         return f"The journal of {name} is not here, so neither calls nor results are compared."
-    return None if one.status in _ENDED else f"{name} is {one.status}, so it may yet make more calls."
+    return None if one.status in ENDED else f"{name} is {one.status}, so it may yet make more calls."
 
 
 def _arguments(history: History) -> Any:
