@@ -12,8 +12,8 @@ from agents.usage import _NORMALIZED_USAGE_ATTRIBUTE, deserialize_usage, seriali
 from openai._models import construct_type
 from openai.types import responses
 from pydantic import BaseModel
-from pydantic_core import to_jsonable_python
 
+from kitaru_zenml.authoring.agents.contexts import plain
 from kitaru_zenml.errors import KitaruUsageError
 
 _DETAILS = ("response_id", "request_id", "raw_usage", "end_turn", "checkpoint_reason")
@@ -37,10 +37,6 @@ def spoken(items: Sequence[Any]) -> Any:
 
 def instructions(items: Sequence[Any]) -> list[Any]:
     return [item for item in items if _field(item, "role") in _INSTRUCTING]
-
-
-def plain(value: Any) -> Any:
-    return to_jsonable_python(value, bytes_mode="base64", fallback=lambda unknown: type(unknown).__name__)
 
 
 def arguments_of(text: str | None) -> dict[str, Any]:

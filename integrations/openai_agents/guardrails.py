@@ -8,7 +8,9 @@ from typing import Any
 
 from agents import GuardrailFunctionOutput, ToolGuardrailFunctionOutput
 
-from . import conversations, recordings
+from kitaru_zenml.authoring.agents.contexts import plain
+
+from . import recordings
 
 
 def recorded(guardrails: list[Any] | None) -> Any:
@@ -38,7 +40,7 @@ def _recorded(guardrail: Any, order: int) -> Any:
         async def run() -> Any:
             return dict(vars(await call(first, *rest)))
 
-        arguments = conversations.plain(checked)
+        arguments = plain(checked)
         verdict = await recordings.record_call(
             recording.aside, name, f"{place} {order}", arguments, ctx, run, suffix="guardrail"
         )

@@ -16,6 +16,7 @@ from agents.usage import _requests_for_response_without_usage, _response_usage_t
 from openai import APIStatusError
 
 from kitaru_zenml.authoring.agents import Relay
+from kitaru_zenml.authoring.agents.contexts import plain
 from kitaru_zenml.authoring.agents.providers import may_pass, pool_by_loop
 from kitaru_zenml.authoring.pricing import count_request
 from kitaru_zenml.errors import KitaruUsageError
@@ -117,7 +118,7 @@ class RecordedModel(Model):
             conversations.spoken(items[start:]),
             body,
             earlier=lambda: conversations.spoken(items[:start]),
-            context=conversations.plain(context),
+            context=plain(context),
             coerce=conversations.from_override,
             may_retry=may_retry,
         )

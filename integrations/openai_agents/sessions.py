@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 from agents import OpenAIConversationsSession, Session
 from agents.memory.session import _call_session_method, _get_session_wrapper
 
+from kitaru_zenml.authoring.agents.contexts import plain
 from kitaru_zenml.engine import scopes
 from kitaru_zenml.engine.execution import Execution
 
@@ -99,7 +100,7 @@ class _RecordedSession:
             return await run()
 
         async def body() -> Any:
-            value = conversations.plain(await run())
+            value = plain(await run())
             return [value, session._session_id if isinstance(session, OpenAIConversationsSession) else None]
 
         # OpenAI names a new conversation on first use, and a resume must go on with that one.

@@ -7,7 +7,6 @@ from typing import Any
 
 from pydantic_ai.durable_exec import JSON_CODEC
 from pydantic_ai.messages import InstructionPart, ModelMessage, ModelRequest, ModelResponse, TextPart
-from pydantic_core import to_jsonable_python
 
 from kitaru_zenml.runtime.launching.programs import from_json
 
@@ -38,10 +37,6 @@ def instructions(parts: Sequence[InstructionPart], messages: Sequence[ModelMessa
     carried = (message.instructions for message in messages if isinstance(message, ModelRequest))
     joined = "\n\n".join(part.content for part in parts)
     return list(dict.fromkeys(text.strip() for text in (joined, *carried) if text))
-
-
-def plain(value: Any) -> Any:
-    return to_jsonable_python(value, bytes_mode="base64", fallback=lambda unknown: type(unknown).__name__)
 
 
 def dump(response: ModelResponse) -> Any:

@@ -22,6 +22,7 @@ from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
 from kitaru_zenml.authoring.agents import Invocation, Relay
+from kitaru_zenml.authoring.agents.contexts import plain
 from kitaru_zenml.authoring.agents.providers import may_pass
 from kitaru_zenml.authoring.pricing import count_request
 
@@ -153,7 +154,7 @@ class RecordedModel(WrapperModel):
             conversations.spoken(said[start:]),
             body,
             earlier=lambda: conversations.spoken(said[:start]),
-            context=conversations.plain(context),
+            context=plain(context),
             coerce=conversations.from_override,
             may_retry=may_retry,
         )

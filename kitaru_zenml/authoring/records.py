@@ -10,6 +10,7 @@ from kitaru_zenml.authoring import options
 from kitaru_zenml.authoring.values import recorded
 from kitaru_zenml.engine import scopes
 from kitaru_zenml.engine.calls import Call, cannot_store
+from kitaru_zenml.engine.definitions import SAVE
 from kitaru_zenml.engine.values import Unstorable, view
 from kitaru_zenml.errors import KitaruUsageError
 from kitaru_zenml.runtime import stand_ins
@@ -49,7 +50,7 @@ def save(name: str, value: Any, *, type: str = "output") -> None:
     options.name(name, "An artifact")
     options.name(type, "An artifact's type")
     value = execution.resolve(value) if execution.resolve else value
-    definition = {"function": "kitaru:save", "source": "", "doc": "", "type": type, "output": name}
+    definition = {"function": SAVE, "source": "", "doc": "", "type": type, "output": name}
     entry = execution.claim(
         scope,
         "checkpoint",

@@ -9,6 +9,9 @@ from typing import Any
 
 from kitaru_zenml.engine.values import Modules
 
+# The function of a `kitaru.save`, which has no body but its value.
+SAVE = "kitaru:save"
+
 
 def source_of(function: Callable[..., Any]) -> str:
     try:

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
+from kitaru_zenml.engine.definitions import SAVE
 from kitaru_zenml.engine.divergence import show_call
 from kitaru_zenml.engine.execution import Execution
 from kitaru_zenml.engine.flows import Ending
@@ -98,7 +99,7 @@ def _run_nothing(execution: Execution, clock: FakeClock) -> None:
     def stop(entry: Entry) -> AbstractContextManager[object]:
         definition = execution.history.definitions.get(entry.details.get("definition", ""), {})
         # To save another value is no divergence, and has no effect outside the journal.
-        if definition.get("function") != "kitaru:save":
+        if definition.get("function") != SAVE:
             execution.stop(Halted(_Frontier(entry)))
         return nullcontext()
 

@@ -7,6 +7,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from kitaru_zenml.engine.execution import Execution
 from kitaru_zenml.engine.masking import MASKED
 
@@ -50,3 +52,8 @@ def without_credentials(value: Any) -> Any:
         key: MASKED if item and _CREDENTIAL.search(str(key)) else without_credentials(item)
         for key, item in value.items()
     }
+
+
+def plain(value: Any) -> Any:
+    """A JSON copy of a framework's objects. What JSON cannot hold is known by its type."""
+    return to_jsonable_python(value, bytes_mode="base64", fallback=lambda unknown: type(unknown).__name__)

@@ -15,6 +15,7 @@ from kitaru_zenml.engine.arguments import Arguments
 from kitaru_zenml.engine.checking import matching, texts
 from kitaru_zenml.engine.checking.differences import Difference
 from kitaru_zenml.engine.checking.loops import SkippingLoop
+from kitaru_zenml.engine.definitions import SAVE
 from kitaru_zenml.engine.divergence import show_call
 from kitaru_zenml.engine.execution import Execution
 from kitaru_zenml.engine.history import Entry, History, enclosing
@@ -188,7 +189,7 @@ class Rehearsal(Execution):
         definition = self.history.definitions.get(entry.details.get("definition", ""), {})
         if self._is_live(entry):
             self.ran_live[entry.key] = entry
-        elif definition.get("function") != "kitaru:save":  # which has no body but its value
+        elif definition.get("function") != SAVE:
             self._refuse_body(entry)
         self._running.add(entry.key)
         try:
