@@ -38,8 +38,8 @@ class Run:
     given: str = ""
     # By a tool's id and the names of its arguments: the tool, and the names that are not injected.
     sent_names: dict[tuple[Any, ...], tuple[object, list[str]]] = field(default_factory=dict)
-    # By the id of an agent's model node: the node, and the ids of what it sends.
-    setups: dict[int, tuple[object, dict[str, str]]] = field(default_factory=dict)
+    # By an agent's model node: the ids of what it sends.
+    setups: dict[object, dict[str, str]] = field(default_factory=dict)
 
     def here(self, scope: Scope) -> Scope:
         """The scope, as it is on the running thread and task."""

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Callable
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from langchain_core.messages import BaseMessage
 from langchain_core.tools import BaseTool
@@ -16,6 +18,9 @@ from .positions import Graph, Run
 
 # A flow may give a graph a larger state each time, and all of them would be stored.
 _MAX_INPUT = 1 << 16
+
+# By an agent's model node. To work out its tools' schemas takes longer than to record a request.
+_given: WeakKeyDictionary[Callable[..., Any], tuple[Any, dict[str, Any]]] = WeakKeyDictionary()
 
 
 def is_agent(graph: Graph) -> bool:
@@ -34,20 +39,23 @@ def of_node(run: Run, graph: Graph, name: str) -> dict[str, str] | None:
     """What `create_agent` was given, which its model node holds in a closure. Middleware may change it."""
     if not (name == "model" and is_agent(graph)):
         return None
-    node = graph.nodes[name].bound
-    if id(node) not in run.setups:
-        given = inspect.getclosurevars(node.func).nonlocals  # type: ignore[attr-defined]
-        prompt, output, model = given["system_message"], given["initial_response_format"], given["model"]
-        parts = {
-            "instructions": prompt and prompt.content,
-            "settings": {**getattr(model, "_identifying_params", {}), **getattr(model, "kwargs", {})},
-            "tools": dict(map(_described, given["default_tools"])),
-            "output": output and _schema(output.schema),
-        }
-        execution = run.scope.execution
-        ids = {key: contexts.keep(execution, key, part) for key, part in parts.items() if part}
-        run.setups[id(node)] = node, ids
-    return run.setups[id(node)][1]
+    node = graph.nodes[name].bound.func  # type: ignore[attr-defined]
+    if node not in run.setups:
+        model, parts = _given.get(node) or _given.setdefault(node, _read(node))
+        settings = {**getattr(model, "_identifying_params", {}), **getattr(model, "kwargs", {})}
+        named = (parts | {"settings": settings}).items()
+        run.setups[node] = {key: contexts.keep(run.scope.execution, key, part) for key, part in named if part}
+    return run.setups[node]
+
+
+def _read(node: Callable[..., Any]) -> tuple[Any, dict[str, Any]]:
+    given = inspect.getclosurevars(node).nonlocals
+    prompt, output = given.get("system_message"), given.get("initial_response_format")
+    return given.get("model"), {
+        "instructions": prompt and prompt.content,
+        "tools": dict(map(_described, given.get("default_tools", ()))),
+        "output": output and _schema(output.schema),
+    }
 
 
 def _described(tool: BaseTool | dict[str, Any]) -> tuple[str, Any]:

@@ -192,6 +192,20 @@ def test_no_node_runs_and_no_thread_is_written(engine, fx):
     assert engine.reaches(flow) == [] and fx == ["draft"] * 2 and not list(saver.list(None))
 
 
+def test_a_live_node_is_held_to_its_recorded_model_request(engine):
+    def flow(prompt):
+        def draft(state):
+            return {"text": Chat().invoke(prompt).content}
+
+        graph = StateGraph(dict).add_node(draft).add_edge(START, "draft").compile()
+        return lambda: KitaruGraphRunner(graph).invoke({"text": ""})
+
+    engine.run(flow("Be brief."))
+    assert engine.reaches(flow("Be kind.")) == []
+    assert engine.reaches(flow("Be brief."), live={"draft"}) == []
+    assert '+ messages.content: "Be kind."' in engine.difference(flow("Be kind."), live={"draft"}).diff
+
+
 def pydantic_ai_client(arguments, **options):
     toolset = MCPToolset(StdioTransport(sys.executable, arguments, keep_alive=False), **options)
     return KitaruAgent(Agent("test", toolsets=[toolset])).run("Tea")

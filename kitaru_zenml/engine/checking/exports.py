@@ -69,9 +69,11 @@ class Export:
     @classmethod
     def read(cls, path: Path) -> Export:
         document = _document(path)
-        if (version := document.pop("version", None)) != VERSION:
+        if not shapes.count(version := document.pop("version", None)):
+            raise _damaged(path, "its version is not a whole number")
+        if version != VERSION:
             raise KitaruJournalError(
-                f"{path} has version {version!r:.20} of the export format, and this Kitaru reads only "
+                f"{path} has version {version} of the export format, and this Kitaru reads only "
                 f"{VERSION}. Upgrade kitaru-zenml."
             )
         if document.pop("checksum", None) != _checksum(document):
