@@ -236,6 +236,11 @@ def test_a_diff_is_short_and_shows_the_place_in_a_long_line():
     assert len(texts.diff(list(range(100_000)), list(range(100_000, 0, -1))).splitlines()) == 17
 
 
+def test_a_diff_shows_changes_that_lie_far_apart_with_a_line_around_each():
+    shown = texts.diff(list(range(1000)), [0, "a", 2, *range(4, 999), "b"])
+    assert shown.splitlines() == ["  0", "- 1", '+ "a"', "  2", "- 3", "  4", "  998", "- 999", '+ "b"']
+
+
 @pytest.mark.parametrize(
     ("recorded", "current", "fits"),
     [("a***c", "abbc", True), ("a***c", "abbd", False), ("ab***bc", "abc", False), ("***", 1, False)],

@@ -8,9 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kitaru import checkpoint
+from kitaru_zenml.engine import sequences
 from kitaru_zenml.engine.masking import Mask
 from kitaru_zenml.engine.values import Codec, Modules, view
-from kitaru_zenml.operations.comparing import alignment, sequences, values
+from kitaru_zenml.operations.comparing import alignment, values
 
 encode = Codec(Modules()).encode
 JSON = st.recursive(

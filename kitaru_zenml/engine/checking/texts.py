@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import difflib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
+from kitaru_zenml.engine import sequences
 from kitaru_zenml.engine.masking import MASKED
 
 _MAX_LINES = 16
 _MAX_WIDTH = 200
-# The time that difflib takes grows faster than its input.
-_MAX_COMPARED = 300
 
 
 def fits(recorded: Any, current: Any) -> bool:
@@ -37,18 +35,22 @@ def fits(recorded: Any, current: Any) -> bool:
 def diff(recorded: Any, current: Any, name: str = "") -> str:
     """The lines that changed, with `-` before the recorded ones and `+` before today's."""
     old, new = list(_lines(recorded, name)), list(_lines(current, name))
-    start = max(_alike(old, new) - 1, 0)
-    old, new = old[start : start + _MAX_COMPARED], new[start : start + _MAX_COMPARED]
-    shown = []
-    for group in difflib.SequenceMatcher(None, old, new, autojunk=False).get_grouped_opcodes(1):
-        for change, old_start, old_end, new_start, new_end in group:
-            removed, added = old[old_start:old_end], new[new_start:new_end]
-            if change == "equal":
-                shown += [f"  {_part(line, 0)}" for line in removed]
-                continue
-            column = _alike(removed[0], added[0]) if removed and added else 0
-            for sign, lines in ("-", removed), ("+", added):
-                shown += [f"{sign} {_part(line, 0 if row else column)}" for row, line in enumerate(lines)]
+    shown: list[str] = []
+    unshown = 0
+    for in_old, in_new in sequences.gaps(old, new):
+        if len(shown) > _MAX_LINES:
+            break
+        before = old[max(in_old.start - 1, unshown) : in_old.start]
+        removed, added = old[in_old.start : in_old.stop], new[in_new.start : in_new.stop]
+        after, unshown = old[in_old.stop : in_old.stop + 1], in_old.stop + 1
+        column = sequences.shared_start(removed[0], added[0]) if removed and added else 0
+        for sign, lines, at in (
+            (" ", before, 0),
+            ("-", removed, column),
+            ("+", added, column),
+            (" ", after, 0),
+        ):
+            shown += [f"{sign} {_part(line, 0 if row else at)}" for row, line in enumerate(lines)]
     return "\n".join(shown if len(shown) <= _MAX_LINES else [*shown[:_MAX_LINES], "  …"])
 
 
@@ -56,10 +58,8 @@ def brief(value: Any) -> str:
     return _part(json.dumps(value, ensure_ascii=False), 0)
 
 
-def _alike(one: Sequence[str], other: Sequence[str]) -> int:
-    """The length of the beginning that they share."""
-    pairs = enumerate(zip(one, other, strict=False))
-    return next((index for index, (left, right) in pairs if left != right), min(len(one), len(other)))
+def excerpt(text: str, start: int, length: int) -> str:
+    return "…" * bool(start) + text[start : start + length] + "…" * (len(text) > start + length)
 
 
 def _lines(value: Any, path: str) -> Iterator[str]:
@@ -81,5 +81,4 @@ def _lines(value: Any, path: str) -> Iterator[str]:
 def _part(line: str, column: int) -> str:
     """As much of a long line as can be read, around this column."""
     start = max(min(column - _MAX_WIDTH // 4, len(line) - _MAX_WIDTH), 0)
-    end = start + _MAX_WIDTH
-    return f"{'…' if start else ''}{line[start:end]}{'…' if end < len(line) else ''}"
+    return excerpt(line, start, _MAX_WIDTH)

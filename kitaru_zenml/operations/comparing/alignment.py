@@ -7,8 +7,8 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
+from kitaru_zenml.engine import sequences
 from kitaru_zenml.engine.history import Entry, History, enclosing
-from kitaru_zenml.operations.comparing import sequences
 
 
 @dataclass(eq=False, slots=True)

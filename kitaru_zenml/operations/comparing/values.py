@@ -11,9 +11,10 @@ from typing import Any
 
 import orjson
 
+from kitaru_zenml.engine import sequences
+from kitaru_zenml.engine.checking.texts import excerpt
 from kitaru_zenml.engine.masking import Mask
 from kitaru_zenml.engine.values import is_plain, tags, view
-from kitaru_zenml.operations.comparing import sequences
 
 MAX_CHANGES = 8
 MAX_TEXT = 200
@@ -123,7 +124,7 @@ class _Walk:
                     yield _excerpts(f"{path} line {(j if i is None else i) + 1}".lstrip(), *lines)
 
     def _step(self, key: str) -> str:
-        shown = _cut(self._mask.text(key), 0, _LEAD)
+        shown = excerpt(self._mask.text(key), 0, _LEAD)
         return f".{shown}" if shown.isidentifier() else f"[{json.dumps(shown, ensure_ascii=False)}]"
 
     def _json(self, value: Any) -> str | None:
@@ -139,10 +140,5 @@ def _excerpts(path: str, a: str | None, b: str | None) -> Found:
     """From shortly before the first character that differs."""
     start = 0
     if a and b and max(len(a), len(b)) > MAX_TEXT:
-        alike = next((at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
-        start = max(alike - _LEAD, 0)
-    return _cut(path, 0, MAX_TEXT), a and _cut(a, start, MAX_TEXT), b and _cut(b, start, MAX_TEXT)
-
-
-def _cut(text: str, start: int, length: int) -> str:
-    return "…" * bool(start) + text[start : start + length] + "…" * (len(text) > start + length)
+        start = max(sequences.shared_start(a, b) - _LEAD, 0)
+    return excerpt(path, 0, MAX_TEXT), a and excerpt(a, start, MAX_TEXT), b and excerpt(b, start, MAX_TEXT)

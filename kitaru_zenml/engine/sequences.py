@@ -53,3 +53,9 @@ def gaps(first: Sequence[Hashable], second: Sequence[Hashable]) -> Iterator[tupl
         if next_i > i or next_j > j:
             yield range(i, next_i), range(j, next_j)
         i, j = next_i + 1, next_j + 1
+
+
+def shared_start(first: str, second: str) -> int:
+    """The length of the beginning that two texts share."""
+    pairs = enumerate(zip(first, second, strict=False))
+    return next((at for at, (a, b) in pairs if a != b), min(len(first), len(second)))
