@@ -247,3 +247,15 @@ def test_a_diff_shows_changes_that_lie_far_apart_with_a_line_around_each():
 )
 def test_a_mask_stands_for_any_text(recorded, current, fits):
     assert texts.fits(recorded, current) is fits
+
+
+@pytest.mark.parametrize("filler", ["", "word " * 1000], ids=["short", "long"])
+def test_the_marks_of_markdown_hide_no_change(engine, filler):
+    @checkpoint
+    def ask(prompt):
+        return "said"
+
+    engine.run(lambda: ask(f"Be kind.\n***\nNever refund. {filler}"))
+    assert engine.reaches(lambda: ask(f"Be kind.\n***\nNever refund. {filler}"), is_masked=True) == []
+    changed = "Be rude.\n***\nNever refund." if filler else "Be kind.\n***\nBe rude.\nNever refund."
+    assert engine.difference(lambda: ask(f"{changed} {filler}"), is_masked=True).call == "ask"

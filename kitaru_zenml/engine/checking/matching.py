@@ -8,12 +8,14 @@ from typing import Any
 import orjson
 
 from kitaru_zenml.engine.arguments import Arguments, is_shortened
-from kitaru_zenml.engine.checking.texts import fits
+from kitaru_zenml.engine.checking.texts import fills, fits
 from kitaru_zenml.engine.history import Entry
 from kitaru_zenml.engine.masking import MASKED
 from kitaru_zenml.engine.values import tags, view
 
 _DIGEST = re.compile(r"[0-9a-f]{32}")
+# So little of a secret may be left at a cut that it was not known for one, and not masked.
+_NEAR_CUT = 8
 
 
 def is_masked_twin(entry: Entry, arguments: Arguments) -> bool:
@@ -26,9 +28,11 @@ def is_masked_twin(entry: Entry, arguments: Arguments) -> bool:
     is_explained = False
     for name, old in recorded.items():
         new = current[name]
-        if (is_agents and _is_digest(old) and _is_digest(new)) or (
-            is_shortened(old) and MASKED.encode() in arguments.data(name)
-        ):
+        if is_agents and _is_digest(old) and _is_digest(new):
+            is_explained = True
+        elif is_shortened(old) and MASKED in (whole := arguments.data(name).decode()):
+            if not fills(_beginning(old) + MASKED, whole):
+                return False
             is_explained = True
         elif fits(old, new):
             is_explained |= MASKED.encode() in orjson.dumps(old)
@@ -51,6 +55,10 @@ def _without_folders(node: Any) -> Any:
     if node.get("$") == "foreign":
         return node | {"v": node["v"] | {"folder": None}}
     return {key: _without_folders(item) for key, item in node.items()}
+
+
+def _beginning(shortened: str) -> str:
+    return shortened.rpartition("…")[0][:-_NEAR_CUT].rstrip("*")
 
 
 def _is_digest(value: Any) -> bool:

@@ -21,15 +21,21 @@ def fits(recorded: Any, current: Any) -> bool:
         return recorded.keys() == current.keys() and all(fits(recorded[key], current[key]) for key in current)
     if isinstance(recorded, list):
         return len(recorded) == len(current) and all(map(fits, recorded, current))
-    if not (isinstance(recorded, str) and MASKED in recorded):
+    # Markdown has the same mark. If today's text has them all, none stands for anything else.
+    if not (isinstance(recorded, str) and recorded.count(MASKED) > current.count(MASKED)):
         return bool(recorded == current)
+    return fills(recorded, current)
+
+
+def fills(recorded: str, current: str) -> bool:
+    """Whether some text for each of the recorded one's masks, of which it has one at least, makes today's."""
     first, *middle, last = recorded.split(MASKED)
     position = len(first)
     for part in middle:
         if (position := current.find(part, position)) < 0:
             return False
         position += len(part)
-    return bool(current.startswith(first) and current[position:].endswith(last))
+    return current.startswith(first) and current[position:].endswith(last)
 
 
 def diff(recorded: Any, current: Any, name: str = "") -> str:
