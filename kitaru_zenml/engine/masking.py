@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -18,6 +18,8 @@ _CREDENTIAL = re.compile(
     r"(API_?KEY|ACCESS_KEY|PRIVATE_KEY|SECRET|SECRET_KEY|TOKEN|PASSWORD)$", re.IGNORECASE
 )
 _SHORTEST_CREDENTIAL = 12
+# These tokens only mark a place in a listing.
+_CURSOR = re.compile(r"(PAGE|NEXT|CONTINUATION)[_-]?TOKEN$", re.IGNORECASE)
 # The codec's own keys, without whose values nothing can be rebuilt.
 _STRUCTURE = ("$", "class", "of", "bases")
 # The fields of records that hold the words of users, models and tools.
@@ -113,3 +115,15 @@ def credentials(environment: Mapping[str, str]) -> list[str]:
         for name, value in environment.items()
         if len(value) >= _SHORTEST_CREDENTIAL and _CREDENTIAL.search(name)
     ]
+
+
+def credentials_within(value: Any) -> Iterator[str]:
+    """Those that a JSON value holds under such a name, at any depth."""
+    if isinstance(value, dict):
+        yield from credentials(
+            {key: item for key, item in value.items() if isinstance(item, str) and not _CURSOR.search(key)}
+        )
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            yield from credentials_within(item)

@@ -20,8 +20,8 @@ from kitaru_zenml.engine.checking.exports import Export
 from kitaru_zenml.engine.history import History
 from kitaru_zenml.engine.journal import Record
 from kitaru_zenml.engine.journal.records import store_errors
-from kitaru_zenml.engine.masking import MASKED, credentials
-from kitaru_zenml.engine.values import is_plain
+from kitaru_zenml.engine.masking import MASKED, credentials, credentials_within
+from kitaru_zenml.engine.values import is_plain, view
 from kitaru_zenml.errors import KitaruNotFoundError, KitaruStateError, KitaruUsageError
 from kitaru_zenml.runtime.disclosure import OutboundMask
 from kitaru_zenml.runtime.launching.environment import Environment
@@ -84,7 +84,10 @@ class _Exporter:
         self._mask.cover_store()
         self._mask.cover(run, history)
         self._mask.add(self._traces_of_machine())
-        kept = (record for record in self._records if record.kind not in _LEFT_OUT)
+        kept = [record for record in self._records if record.kind not in _LEFT_OUT]
+        # Such as the token that a login returned, which no store or variable holds.
+        payloads = filter(None, (record.payload() for record in kept))
+        self._mask.add({found for data in payloads for found in credentials_within(view(data))})
         records = [self._portable(seq, record) for seq, record in enumerate(kept)]
         return Export(run.id, records, self._files, self._variables(), self._is_masked, self._has_objects)
 

@@ -45,11 +45,15 @@ ORDERS = """
         return Order(f"{'long ' * 600}with {key} from {source}", key.encode())
 
     @checkpoint
+    def login():
+        return [{"access_token": "own-0123456789abcdef", "next_page_token": "page-two-of-three"}]
+
+    @checkpoint
     def manual():
         return "page " * 300_000
 
     @checkpoint
-    def broken():
+    def broken(header):
         raise OSError(f"no {__file__}")
 
     @checkpoint
@@ -63,7 +67,7 @@ ORDERS = """
         agent.tool_plain(name="look")(lambda: order.note)
         KitaruAgent(agent).run_sync(f"Use {token}")
         try:
-            broken()
+            broken(f"Bearer {login()[0]['access_token']}")
         except OSError:
             kitaru.wait("Go on?")
         return pack(order, "S"), order, len(manual())
@@ -143,6 +147,7 @@ def test_an_export_holds_no_secret_or_path_and_replays_elsewhere(project):
         socket.gethostname(),
     ]
     assert [word for word in [*private, f'"{getpass.getuser()}', "fetching"] if word in text] == []
+    assert "page-two-of-three" in text
 
     project.cli("executions", "export", exec_id, "--file", file)
     (taken := project.elsewhere / "notes.txt").write_text("mine")
