@@ -127,15 +127,17 @@ def test_each_documented_model_makes_an_agent(scout):
 
 @pytest.mark.parametrize("is_fresh", [False, True], ids=["as shipped", "exported anew"])
 def test_a_sweep_replays_in_pytest_until_the_prompt_changes(scout, is_fresh):
-    shutil.copytree(EXAMPLE, scout.elsewhere, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*"))
+    # As in a clone, whose own options for pytest lie above the example.
+    shutil.copy(EXAMPLE.parents[1] / "pyproject.toml", scout.elsewhere)
+    folder = shutil.copytree(EXAMPLE, scout.elsewhere / "example", ignore=shutil.ignore_patterns(".*"))
     if is_fresh:
         exec_id = scout.run("scout.py", "--offline").exec_id
-        scout.cli("executions", "export", exec_id, "--file", "sweep.json", "--force")
+        scout.cli("executions", "export", exec_id, "--file", folder / "sweep.json", "--force")
     store = scout.elsewhere / "no-store"
-    options = {"cwd": scout.elsewhere, "env": {"ZENML_CONFIG_PATH": str(store)}, "cold": True}
-    assert "2 passed" in scout.run("-m", "pytest", "-q", **options).stdout
+    options = {"cwd": folder, "env": {"ZENML_CONFIG_PATH": str(store)}, "cold": True}
+    assert "2 passed" in scout.run("-P", "-m", "pytest", "-q", "test_scout.py", **options).stdout
 
-    agent = scout.elsewhere / "agent.py"
+    agent = folder / "agent.py"
     agent.write_text(
         agent.read_text().replace("Score each story from 0 to 10", "Score each story from 1 to 5")
     )
