@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -47,6 +48,13 @@ class Mask:
                 orjson.dumps(form.encode(errors="replace").decode())[1:-1] for form in self._forms
             ]
             self._pattern = re.compile("|".join(map(re.escape, sorted(self._forms, key=len, reverse=True))))
+
+    def including(self, values: Collection[str]) -> Mask:
+        """A mask for these too. This one stays as it is."""
+        wider = copy.copy(self)
+        if values:
+            wider.add(values)
+        return wider
 
     def text(self, text: str) -> str:
         return self._pattern.sub(MASKED, text) if self._pattern else text

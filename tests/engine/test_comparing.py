@@ -162,6 +162,14 @@ def test_large_values_are_compared_whole_and_shown_briefly():
     assert len(many) == values.MAX_CHANGES + 1 and many[-1] == "and more"
 
 
+def test_a_credential_that_only_the_values_hold_is_known_by_its_name():
+    a, b = ({"access_token": f"own-0123456789-{n}", "url": f"/?t=own-0123456789-{n}"} for n in (1, 2))
+    assert differences(a, b, Mask()) == [
+        (".access_token", '"***"', '"***"'),
+        (".url", '"/?t=***"', '"/?t=***"'),
+    ]
+
+
 def test_no_piece_of_a_secret_is_shown():
     old, new, lines = "sk-" + "s" * 300 + "1", "sk-" + "s" * 300 + "2", "ss\nsss"
     mask = Mask([old, new, lines, "123456"])

@@ -13,7 +13,7 @@ import orjson
 
 from kitaru_zenml.engine import sequences
 from kitaru_zenml.engine.checking.texts import excerpt
-from kitaru_zenml.engine.masking import Mask
+from kitaru_zenml.engine.masking import Mask, credentials_within
 from kitaru_zenml.engine.values import is_plain, tags, view
 
 MAX_CHANGES = 8
@@ -41,7 +41,8 @@ class Change:
 
 def between(part: str, a: Any, b: Any, mask: Mask | None) -> list[Change]:
     """The first differences of two JSON values. With no mask, it tells only whether there are any."""
-    found = list(itertools.islice(_Walk(mask or Mask()).values("", a, b), MAX_CHANGES + 1))
+    walk = _Walk((mask or Mask()).including(set(credentials_within([a, b]))))
+    found = list(itertools.islice(walk.values("", a, b), MAX_CHANGES + 1))
     if found and mask is None:
         return [Change(part, note="differs; the values are withheld")]
     more = [Change(part, note="and more")] if found[MAX_CHANGES:] else []
