@@ -19,6 +19,7 @@ _CREDENTIAL = re.compile(
     r"(API_?KEY|ACCESS_KEY|PRIVATE_KEY|SECRET|SECRET_KEY|TOKEN|PASSWORD)$", re.IGNORECASE
 )
 _SHORTEST_CREDENTIAL = 12
+_LOGIN = re.compile(r"[a-zA-Z][\w+.-]{0,40}://([^\s/:@]*:([^\s/]+))@")
 # These tokens only mark a place in a listing.
 _CURSOR = re.compile(r"(PAGE|NEXT|CONTINUATION)[_-]?TOKEN$", re.IGNORECASE)
 # The codec's own keys, without whose values nothing can be rebuilt.
@@ -117,11 +118,14 @@ def _escaped(value: str) -> list[str]:
 
 
 def credentials(environment: Mapping[str, str]) -> list[str]:
-    """The values of variables such as ANTHROPIC_API_KEY, wherever they came from."""
+    """The values of variables such as ANTHROPIC_API_KEY, wherever they came from, and passwords in URLs."""
+    named = [value for name, value in environment.items() if _CREDENTIAL.search(name)]
+    logins = list(filter(None, map(_LOGIN.match, environment.values())))
+    alone = [*named, *(login[2] for login in logins)]
+    # A short password may be an ordinary word, so it is known only beside its user.
     return [
-        value
-        for name, value in environment.items()
-        if len(value) >= _SHORTEST_CREDENTIAL and _CREDENTIAL.search(name)
+        *(value for value in alone if len(value) >= _SHORTEST_CREDENTIAL),
+        *(login[1] for login in logins),
     ]
 
 

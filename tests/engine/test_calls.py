@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 import kitaru
 from kitaru import checkpoint, wait
+from kitaru_zenml.engine.masking import Mask, credentials
 from kitaru_zenml.errors import KitaruContextError, KitaruDivergenceError, KitaruOwnershipError
 
 
@@ -333,3 +334,18 @@ def test_text_that_a_call_passes_on_is_still_known_as_its_first_makers(engine, s
     history = engine.history
     sources = {name: history.calls[key].name for name, key in history.named("send").details["inputs"].items()}
     assert sources == {"raw": "draft", "screened": "screen"}
+
+
+def test_a_password_in_a_url_is_a_credential_whatever_its_variable_is_called():
+    variables = {
+        "DATABASE_URL": "postgresql+psycopg://app:a-long@password@db:5432/shop",
+        "LOCAL_URL": "postgres://postgres:postgres@localhost/shop",
+        "SITE": "https://example.com:8080/@shop",
+    }
+    mask = Mask(credentials(variables))
+    assert [*map(mask.text, variables.values())] == [
+        "postgresql+psycopg://***@db:5432/shop",
+        "postgres://***@localhost/shop",
+        variables["SITE"],
+    ]
+    assert mask.text("postgres refused a-long@password") == "postgres refused ***"

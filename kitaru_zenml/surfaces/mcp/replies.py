@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
-from kitaru_zenml.engine.masking import MASKED, Mask, credentials
+from kitaru_zenml.engine.masking import Mask, credentials
 from kitaru_zenml.errors import KitaruUsageError
 
 # In bytes of UTF-8.
@@ -55,9 +55,9 @@ def _masked(node: Any, mask: Mask) -> Any:
         return [_masked(item, mask) for item in node]
     if not isinstance(node, dict):
         return node
-    hidden = set(credentials({key: item for key, item in node.items() if isinstance(item, str)}))
+    own = Mask(credentials({key: item for key, item in node.items() if isinstance(item, str)}))
     pairs = [
-        [_masked(key, mask), MASKED if isinstance(item, str) and item in hidden else _masked(item, mask)]
+        [_masked(key, mask), _masked(own.text(item) if isinstance(item, str) else item, mask)]
         for key, item in node.items()
     ]
     shown = {key: item for key, item in pairs if len(key) <= _MAX_KEY}
