@@ -55,10 +55,11 @@ def _masked(node: Any, mask: Mask) -> Any:
         return [_masked(item, mask) for item in node]
     if not isinstance(node, dict):
         return node
-    own = Mask(credentials({key: item for key, item in node.items() if isinstance(item, str)}))
+    # The known secrets come first: one of which a part had been masked would no longer be found.
+    items = {key: _masked(item, mask) for key, item in node.items()}
+    own = Mask(credentials({key: item for key, item in items.items() if isinstance(item, str)}))
     pairs = [
-        [_masked(key, mask), _masked(own.text(item) if isinstance(item, str) else item, mask)]
-        for key, item in node.items()
+        [_masked(key, mask), own.text(one) if isinstance(one, str) else one] for key, one in items.items()
     ]
     shown = {key: item for key, item in pairs if len(key) <= _MAX_KEY}
     # A path could not name a key that is very long, or that is another's equal once it is masked.
