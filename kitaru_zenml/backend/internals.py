@@ -16,7 +16,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from http import HTTPStatus
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
+from uuid import UUID
 
 from urllib3 import Retry
 from urllib3.exceptions import ConnectTimeoutError, ReadTimeoutError
@@ -48,6 +50,7 @@ _ENTRYPOINT = Source(
 
 _stack: ContextVar[StackResponse | None] = ContextVar("kitaru_stack", default=None)
 _compiling = ContextVar("kitaru_compiling", default=False)
+_wants_only_id = ContextVar("kitaru_wants_only_id", default=False)
 _hurried = ContextVar("kitaru_hurried", default=False)
 
 # With ZenML's back-off, six seconds.
@@ -128,6 +131,38 @@ def unlimit_connections(store: Any) -> None:
     """ZenML takes a second connection while it holds one, so threads would deadlock on SQLite's 15."""
     if store.url.startswith("sqlite:"):
         store.engine.pool._max_overflow = -1
+
+
+def id_of_new(create: Callable[[Any], Any], request: Any) -> UUID:
+    """Create a step or an artifact version. Reading it all back would take a database a fifth longer."""
+    if "zenml.zen_stores.sql_zen_store" in sys.modules:
+        _adapt_responses()
+    token = _wants_only_id.set(True)
+    try:
+        made: UUID = create(request).id
+    finally:
+        _wants_only_id.reset(token)
+    return made
+
+
+@functools.cache
+def _adapt_responses() -> None:
+    from zenml.zen_stores.schemas import ArtifactVersionSchema, StepRunSchema
+
+    # ZenML also asks a new step for its model, which a flow's steps never have.
+    config = SimpleNamespace(model=None, substitutions={})
+
+    def adapted(whole: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(whole)
+        def to_model(row: Any, *args: Any, **kwargs: Any) -> Any:
+            if _wants_only_id.get():
+                return SimpleNamespace(id=row.id, config=config)
+            return whole(row, *args, **kwargs)
+
+        return to_model
+
+    for schema in (ArtifactVersionSchema, StepRunSchema):
+        schema.to_model = adapted(schema.to_model)  # type: ignore[method-assign]
 
 
 @functools.cache

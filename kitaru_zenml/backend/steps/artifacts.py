@@ -13,6 +13,7 @@ from zenml.materializers import BuiltInContainerMaterializer, BuiltInMaterialize
 from zenml.materializers.built_in_materializer import DEFAULT_BYTES_FILENAME, DEFAULT_FILENAME
 from zenml.models import ArtifactVersionFilter, ArtifactVersionRequest, ArtifactVisualizationRequest
 
+from kitaru_zenml.backend import internals
 from kitaru_zenml.backend.connection import client
 from kitaru_zenml.backend.executions.runs import Run
 from kitaru_zenml.backend.plugin import materializer
@@ -51,7 +52,8 @@ def publish_value(
             return found.id
         # A crash came between ZenML's commits of the two, and a view cannot be added later.
         store.delete_artifact_version(found.id)
-    return store.create_artifact_version(
+    return internals.id_of_new(
+        store.create_artifact_version,
         ArtifactVersionRequest(
             project=run.project,
             artifact_name=name,
@@ -67,8 +69,8 @@ def publish_value(
             ]
             if shown
             else None,
-        )
-    ).id
+        ),
+    )
 
 
 def lay_out(data: bytes, source: Files, target: Files, origin: dict[str, Any]) -> tuple[str, str, bool]:

@@ -21,6 +21,7 @@ from zenml.config.step_configurations import (
 from zenml.enums import ExecutionStatus, StepType
 from zenml.models import StepRunFilter, StepRunRequest, StepRunResponse, StepRunUpdate
 
+from kitaru_zenml.backend import internals
 from kitaru_zenml.backend.connection import client
 from kitaru_zenml.backend.executions.runs import Run, clip, exception_info
 from kitaru_zenml.backend.steps.artifacts import publish_value, source_of
@@ -216,7 +217,7 @@ class StepRuns:
             dynamic_config=as_version(step, len(state.ended)),
             **more,
         )
-        return client().zen_store.create_run_step(request).id
+        return internals.id_of_new(client().zen_store.create_run_step, request)
 
     def _step(self, entry: Entry, sources: dict[str, Entry], outputs: list[str]) -> Step:
         definition, calls = self._definition(entry), self._history.calls
