@@ -66,6 +66,8 @@ class Execution:
         # Once set, every further call raises it, so that neither `finally` nor `except` gets past it.
         self.signal: BaseException | None = None
         self.cancelled = False
+        # How often the user has pressed Ctrl-C.
+        self.interrupts = 0
         # The calls in whose bodies a signal was raised. What they return, having caught it, does not count.
         self.cut_short: set[str | None] = set()
         # The scopes in which one was raised, which tell the same about spans.

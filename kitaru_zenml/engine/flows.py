@@ -33,6 +33,8 @@ def run_flow(execution: Execution, body: Callable[[], Any]) -> Ending:
         try:
             result = _run_body(scope, body)
         except KeyboardInterrupt as interrupt:
+            if execution.interrupts > 1:  # the second came while the flow was still unwinding
+                raise
             execution.signal = execution.signal or interrupt
         except BaseException as raised:
             error = raised

@@ -134,13 +134,15 @@ def test_ctrl_c_pauses(project):
     recover(project, worker, TWICE)
 
 
-def test_a_second_ctrl_c_does_not_wait_for_submitted_calls(project):
-    waiting = "try: charge.submit(); hold('flow')\n            finally: open('unwound.held', 'w')"
+@pytest.mark.parametrize("unwinding", ["open('unwound.held', 'w')", "hold('unwound')"], ids=["after", "in"])
+def test_a_second_ctrl_c_does_not_wait_for_submitted_calls(project, unwinding):
+    waiting = f"try: charge.submit(); hold('flow')\n            finally: {unwinding}"
     project.script(SHOP.replace("charge()\n            return", f"{waiting}\n            return"))
     worker = project.held("unwound", project.held("flow", project.held("go")).interrupt())
     worker.interrupt().wait(130)
     project.set("go")
     project.set("flow")
+    project.set("unwound")
     recover(project, worker, TWICE)
 
 

@@ -52,6 +52,7 @@ class Shift:
         """Make Ctrl-C a signal at once, so that no `finally` releases what the flow will need on resume."""
 
         def interrupt(*_: object) -> None:
+            execution.interrupts += 1
             execution.stop(KeyboardInterrupt())
 
         self._execution = execution
