@@ -30,11 +30,12 @@ RESULTS = {
 def small_disk(folder):
     """Gives whether the folder could be made a file system of its own."""
     folder.mkdir()
-    mount = subprocess.run(["mount", "-t", "tmpfs", "-o", "size=32m", "tmpfs", folder], capture_output=True)
+    command = ["mount", "-t", "tmpfs", "-o", "size=32m", "tmpfs", folder]
+    is_mounted = shutil.which("mount") and subprocess.run(command, capture_output=True).returncode == 0
     try:
-        yield mount.returncode == 0
+        yield is_mounted
     finally:
-        if mount.returncode == 0:
+        if is_mounted:
             subprocess.run(["umount", "--lazy", folder], check=True)
 
 

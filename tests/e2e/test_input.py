@@ -120,9 +120,9 @@ def test_the_longest_and_oddest_names_reach_zenml(project, zen):
         def job():
             for name in NAMES:
                 def step(value) -> Annotated[str, name]:
-                    "\\udcff"
                     kitaru.log(**{name: [name, None, 2**70, "\\udcff"]}, deep=DEEP)
                     return name
+                step.__doc__ = "\\udcff"
                 call = checkpoint(type=name)(named(name, step))
                 call(call({"${HOME}": "${MISSING} {x}", "\\udcff": DEEP}))
                 kitaru.save(name, name, type=NAMES[0])

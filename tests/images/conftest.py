@@ -18,7 +18,8 @@ def kept(project, store, tmp_path):
     folder.mkdir()
     programs.mkdir()
     # With Docker on the path, ZenML would ask a registry about the base image.
-    (programs / "git").symlink_to(shutil.which("git"))
+    if git := shutil.which("git"):
+        (programs / "git").symlink_to(git)
     project.env.update(KEPT=str(folder), PATH=str(programs), ZENML_CONFIG_PATH=str(store))
     if not store.exists():
         project.env["DISABLE_DATABASE_MIGRATION"] = None

@@ -149,6 +149,7 @@ def test_an_image_is_reused_until_our_package_changes(project, kept):
     assert "langgraph" not in (kept / "build0/.kitaru_requirements").read_text()
 
 
+@pytest.mark.skipif(not (shutil.which("git") or os.environ.get("CI")), reason="git is not installed")
 def test_private_files_stay_here_and_names_with_spaces_do_not(project, kept):
     for name in (*PRIVATE, "my prompts/größe 1.txt", "ignored.txt"):
         project.write(name, "")
