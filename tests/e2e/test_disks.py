@@ -1,5 +1,6 @@
 """A disk that is full, and a local artifact store that fails."""
 
+import shutil
 import subprocess
 from contextlib import contextmanager
 

@@ -11,6 +11,8 @@ import tarfile
 from importlib.metadata import version
 from pathlib import Path
 
+import pytest
+
 FLOW = """
     import standins
     from kitaru import ImageSettings
