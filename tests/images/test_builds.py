@@ -82,7 +82,9 @@ def test_the_dockerfile_installs_our_package_from_the_context(project, kept, tmp
             (lent / path.name).symlink_to(path)
     [packages] = venv.glob("lib/*/site-packages")
     bundled = [] if (lent / "pip").exists() else Path(os.__file__).parent.glob("ensurepip/_bundled/pip-*.whl")
-    (packages / "lent.pth").write_text("\n".join(map(str, [lent, *bundled])))
+    # From Python 3.12 on, ZenML needs the distutils that setuptools installs with this file.
+    hook = (lent / "distutils-precedence.pth").read_text()
+    (packages / "lent.pth").write_text("\n".join(map(str, [lent, *bundled, hook])))
     (venv / "bin/pip").write_text('#!/bin/sh\nexec python -m pip "$@"\n')
     (venv / "bin/pip").chmod(0o755)
     env = {"PATH": f"{venv}/bin:{os.defpath}", "HOME": str(tmp_path), "ZENML_ANALYTICS_OPT_IN": "false"}
